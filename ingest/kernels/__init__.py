@@ -1,0 +1,1 @@
+"""Compiled decoders. They do no I/O."""
