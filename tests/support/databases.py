@@ -1,0 +1,24 @@
+"""Short-lived databases on a shared server."""
+
+import secrets
+from contextlib import contextmanager
+
+
+@contextmanager
+def fresh_database(server):
+    name = f"db_{secrets.token_hex(5)}"
+    server.rows(f"CREATE DATABASE {name}")
+    try:
+        yield name
+    finally:
+        with server.connect() as connection, connection.cursor() as cursor:
+            # A prepared transaction outlives its connection and would block the DROP.
+            cursor.execute("XA RECOVER CONVERT XID")
+            for format_id, length, _, data in cursor.fetchall():
+                xid = bytes.fromhex(data[2:])
+                cursor.execute(
+                    "XA ROLLBACK X%s, X%s, %s", [xid[:length].hex(), xid[length:].hex(), format_id]
+                )
+            # The default is a year, which would turn a leaked lock into a hang.
+            cursor.execute("SET lock_wait_timeout = 60")
+            cursor.execute(f"DROP DATABASE IF EXISTS {name}")
