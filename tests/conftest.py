@@ -4,6 +4,7 @@ import pytest
 
 from binhouse.demo.mysql_server import GTID_OPTIONS, MySQLServer
 from tests.support.databases import fresh_database
+from tests.support.kafka_broker import KafkaBroker
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +19,12 @@ def mysql_gtid():
     """GTIDs and full row metadata."""
     with MySQLServer(options=GTID_OPTIONS) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    with KafkaBroker() as broker:
+        yield broker
 
 
 @pytest.fixture
