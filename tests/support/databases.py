@@ -22,3 +22,14 @@ def fresh_database(server):
             # The default is a year, which would turn a leaked lock into a hang.
             cursor.execute("SET lock_wait_timeout = 60")
             cursor.execute(f"DROP DATABASE IF EXISTS {name}")
+
+
+def rows_fetched(server, database):
+    """How many rows have been read from the database's tables. The binlog does not count."""
+    counts = server.rows(
+        "SELECT count_fetch FROM performance_schema.table_io_waits_summary_by_table"
+        " WHERE object_schema = %s",
+        [database],
+    )
+    assert counts, "performance_schema is not counting"
+    return sum(count for (count,) in counts)
