@@ -37,20 +37,14 @@ class _Layout(NamedTuple):
 def decimal_words(cells: Cells, precision: int, scale: int) -> Words:
     """The values of a row event, as little-endian two's complement. NULL becomes 0."""
     words = _zero_words(len(cells.sizes), precision, scale)
-    if precision <= _DIGITS_IN_64_BITS:
-        _narrow_from_binary(cells, _layout(precision, scale), words.view(np.int64))
-    else:
-        _wide_from_binary(cells, _layout(precision, scale), words.view(np.uint32))
+    _from_binary(cells, precision, _layout(precision, scale), words)
     return words
 
 
 def decimal_words_from_text(cells: Cells, precision: int, scale: int) -> Words:
     """The same from the values of a result set, such as `-12.50` or `0012.50`."""
     words = _zero_words(len(cells.sizes), precision, scale)
-    if precision <= _DIGITS_IN_64_BITS:
-        _narrow_from_text(cells, precision, scale, words.view(np.int64))
-    else:
-        _wide_from_text(cells, precision, scale, words.view(np.uint32))
+    _from_text(cells, precision, scale, words)
     return words
 
 
@@ -68,7 +62,24 @@ def _layout(precision: int, scale: int) -> _Layout:
     return _Layout(np.array(sizes, np.int64), 10 ** np.array(groups, np.int64), sum(sizes))
 
 
+# The loops are steps: in a kernel, a loop that can raise counts references for every row.
 @kernel
+def _from_binary(cells: Cells, precision: int, layout: _Layout, words: Words) -> None:
+    if precision <= _DIGITS_IN_64_BITS:
+        _narrow_from_binary(cells, layout, words.view(np.int64))
+    else:
+        _wide_from_binary(cells, layout, words.view(np.uint32))
+
+
+@kernel
+def _from_text(cells: Cells, precision: int, scale: int, words: Words) -> None:
+    if precision <= _DIGITS_IN_64_BITS:
+        _narrow_from_text(cells, precision, scale, words.view(np.int64))
+    else:
+        _wide_from_text(cells, precision, scale, words.view(np.uint32))
+
+
+@step
 def _narrow_from_binary(cells: Cells, layout: _Layout, words: Int64s) -> None:
     for row in range(len(cells.sizes)):
         if cells.sizes[row] < 0:
@@ -82,7 +93,7 @@ def _narrow_from_binary(cells: Cells, layout: _Layout, words: Int64s) -> None:
         _store_narrow(words, row, value, sign)
 
 
-@kernel
+@step
 def _wide_from_binary(cells: Cells, layout: _Layout, limbs: Limbs) -> None:
     for row in range(len(cells.sizes)):
         if cells.sizes[row] < 0:
@@ -121,7 +132,7 @@ def _group(data: Bytes, at: int, layout: _Layout, group: int, sign: int) -> int:
     return digits
 
 
-@kernel
+@step
 def _narrow_from_text(cells: Cells, precision: int, scale: int, words: Int64s) -> None:
     for row in range(len(cells.sizes)):
         if cells.sizes[row] < 0:
@@ -135,7 +146,7 @@ def _narrow_from_text(cells: Cells, precision: int, scale: int, words: Int64s) -
         _store_narrow(words, row, value, sign)
 
 
-@kernel
+@step
 def _wide_from_text(cells: Cells, precision: int, scale: int, limbs: Limbs) -> None:
     for row in range(len(cells.sizes)):
         if cells.sizes[row] < 0:

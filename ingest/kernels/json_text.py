@@ -94,7 +94,14 @@ def json_text(cells: Cells) -> Strings:
 
 @kernel
 def _print_documents(cells: Cells, work: _Work, offsets: Int64s) -> int:
-    to = gaps = 0
+    """Returns the number of gaps. The loop is a step, where it counts no references."""
+    return _print_rows(cells, work, offsets)
+
+
+@step
+def _print_rows(cells: Cells, work: _Work, offsets: Int64s) -> int:
+    # With a literal 0, Numba would compile every step below twice.
+    to = gaps = int(offsets[0])
     for row in range(len(cells.sizes)):
         start, size = cells.starts[row], cells.sizes[row]
         if size > 0:
