@@ -80,7 +80,7 @@ class Charsets:
             return lambda cells: Text(gather(cells), None)
         if name in _UNICODE:
             return partial(_decode, name, partial(from_units, units=_UNICODE[name]))
-        table = code_table(_learn(self._run, name))
+        table = code_table(list(_learn(self._run, name)))
         return partial(_decode, name, partial(from_table, table=table))
 
 
@@ -113,7 +113,8 @@ def _longest_code(run: Run, name: str) -> int:
 def _conversion_query(name: str, shape: Shape) -> str:
     """Each candidate that is one character, with its UTF-8 and what that converts back to.
 
-    An ill-formed candidate converts to NULL or is cut short, depending on `sql_mode`.
+    MySQL turns an ill-formed candidate into NULL or cuts it short, depending on `sql_mode`, and
+    MariaDB puts `?` in its place.
     """
     tables = " CROSS JOIN ".join(
         f"({' UNION ALL '.join(f'SELECT {byte} AS byte' for byte in values)}) AS b{i}"
@@ -124,6 +125,6 @@ def _conversion_query(name: str, shape: Shape) -> str:
     utf8 = f"CONVERT({text} USING utf8mb4)"
     return (
         f"SELECT {code}, CAST({utf8} AS BINARY), CAST(CONVERT({utf8} USING {name}) AS BINARY) "
-        f"FROM {tables} WHERE LENGTH({text}) = {len(shape)} AND CHAR_LENGTH({utf8}) = 1 "
+        f"FROM {tables} WHERE CAST({text} AS BINARY) = {code} AND CHAR_LENGTH({utf8}) = 1 "
         f"LIMIT {_ALL_ROWS}"
     )

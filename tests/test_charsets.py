@@ -142,6 +142,15 @@ def test_refuses_an_unknown_name(charsets, name):
         charsets.decoder(name)
 
 
+def test_refuses_a_table_in_which_a_code_would_hide_others(mysql):
+    def run(sql):
+        rows = mysql.rows(sql)
+        return [*rows, (b"\x81", b"?", b"?")] if "CONVERT" in sql else rows
+
+    with pytest.raises(Malformed, match="begins with"):
+        Charsets(run).decoder("gbk")
+
+
 @pytest.mark.parametrize("sql_mode", ["", "ANSI,TRADITIONAL,NO_BACKSLASH_ESCAPES"])
 def test_learns_once_and_whatever_the_settings(mysql, charsets, sql_mode):
     with mysql.connect() as connection, connection.cursor() as cursor:

@@ -5,7 +5,7 @@ Conversion follows `my_convert` in MySQL's strings/ctype.cc: a code without a ch
 cannot be told from their UTF-8.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -71,9 +71,12 @@ class Units(NamedTuple):
     pairs_surrogates: bool
 
 
-def code_table(codes: Iterable[Code]) -> CodeTable:
+def code_table(codes: Sequence[Code]) -> CodeTable:
+    originals = {code.original for code in codes}
     places, characters, longest = [], [], 1
     for original, utf8, round_trips in codes:
+        if any(original[:size] in originals for size in range(1, len(original))):
+            raise Malformed(f"the code {original.hex()} begins with another code")
         places.append(_place(original))
         character = int.from_bytes(utf8, "little") | len(utf8) << _SIZE_SHIFT
         characters.append(character if round_trips else character | _LOSSY)
