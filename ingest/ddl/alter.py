@@ -11,13 +11,21 @@ from ingest.ddl.session import Dialect, Mode, Session, Unreadable
 
 
 def altered(old: Definition, clauses: Clauses, table: Name, session: Session) -> Definition:
-    if clauses.options.engine not in ("", old.engine) or _may_zero_dates(old, clauses, session):
+    if clauses.options.engine not in ("", old.engine):
+        raise Unreadable
+    if clauses.algorithm not in ("instant", "inplace", "nocopy") and (
+        _may_zero_dates(old, clauses, session) or _may_move_timestamps(old, session)
+    ):
         raise Unreadable
     collation = clauses.options.text.resolve(old.collation, session)
     new = alter_columns(replace(old, collation=collation), clauses.columns, session)
     if not _keeps_key(old, new, clauses, session.server):
         raise Unreadable
     new = replace(new, key_index=clauses.renamed_indexes.get(old.key_index.lower(), old.key_index))
+    # A name that is not known here would mean that a key was given the wrong one.
+    known = {key.name.lower() for key in old.foreign_keys}
+    if known and not clauses.dropped_foreign_keys <= known:
+        raise Unreadable
     kept = [
         _following_columns(key, old, new, table)
         for key in old.foreign_keys
@@ -33,15 +41,23 @@ def _may_zero_dates(table: Definition, clauses: Clauses, session: Session) -> bo
     has_dates = any(column.kind in (Kind.DATE, Kind.DATETIME) for column in table.columns)
     if lenient or not has_dates or is_strict(table, session):
         return False
-    if clauses.algorithm != "default":
-        return clauses.algorithm == "copy"
     return (
         clauses.may_copy
+        or clauses.algorithm == "copy"
         or table.engine != "innodb"
         or any(column.generated for column in table.columns)
         or any(isinstance(clause, Declare) and clause.old for clause in clauses.columns)
         or any(not isinstance(added, Index) for added in clauses.added)
     )
+
+
+def _may_move_timestamps(table: Definition, session: Session) -> bool:
+    """MySQL copies a TIMESTAMP as local time, which is ambiguous when the clocks go back."""
+    if not session.used_time_zone or all(c.kind is not Kind.TIMESTAMP for c in table.columns):
+        return False
+    # A generated column is computed again, and may show a TIMESTAMP in the session's zone.
+    generated = any(column.generated for column in table.columns)
+    return generated or (session.utc_offset is None and not session.server.mariadb)
 
 
 def _keeps_key(old: Definition, new: Definition, clauses: Clauses, server: Dialect) -> bool:

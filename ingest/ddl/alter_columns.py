@@ -41,6 +41,12 @@ def alter_columns(table: Definition, clauses: list[ColumnClause], session: Sessi
             _place(columns, column, clause.after)
     if len({column.name.lower() for column in columns}) != len(columns):
         raise Unreadable
+    # `sql_generate_invisible_primary_key`, which is not logged, keeps its column in front.
+    if (
+        table.columns[0].name.lower() == "my_row_id"
+        and columns[0].stored != table.columns[0].stored
+    ):
+        raise Unreadable
     return replace(table, columns=_after_promotion(columns, session), columns_ever=ever)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ingest.ddl.session import Dialect, Session, Unreadable, modern
+from ingest.kernels.core import Malformed
 
 WIDE = frozenset({"ucs2", "utf16", "utf16le", "utf32"})
 UTF8 = frozenset({"utf8mb3", "utf8mb4"})
@@ -53,7 +54,7 @@ def decode(data: bytes, charset: str, server: Dialect) -> str:
         return data.decode()
     try:
         text = data.decode() if charset in UTF8 else server.decode(data, charset)
-    except ValueError:
+    except (ValueError, Malformed):
         raise Unreadable from None
     if charset not in WIDE and text.count("?") != data.count(b"?"):
         raise Unreadable  # A code that Unicode lacks.
@@ -71,7 +72,10 @@ def holds(charset: str, text: str, server: Dialect) -> bool:
         return text.isascii() and not {"\\", "~"} & set(text)
     if text.isascii() and charset not in _NOT_ASCII:
         return True
-    repertoire = server.decode(bytes(range(256)), charset)
+    try:
+        repertoire = server.decode(bytes(range(256)), charset)
+    except (ValueError, Malformed):
+        return False
     return all(repertoire.count(character) == 1 for character in text)
 
 

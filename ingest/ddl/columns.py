@@ -1,15 +1,18 @@
 """Reads the declaration of a column, and works out its nullability and its default."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 from changes.schema import Column, Constant, Kind
+from ingest.ddl.charsets import WIDE
 from ingest.ddl.constants import from_literal, implicit
 from ingest.ddl.constraints import Check, Constraint, Index, Part, read_reference, skip_check
 from ingest.ddl.data_types import DataType, read_type, typed
-from ingest.ddl.literals import Literal, Now, Null, read_literal
+from ingest.ddl.literals import Literal, Now, Null, Text, read_literal
 from ingest.ddl.reader import Reader
 from ingest.ddl.session import Session, Unreadable
 
+_PLAIN = re.compile(rb"[\w ,.:{}\[\]-]*")
 _IGNORED = ("VISIBLE", "INVISIBLE", "NOT SECONDARY", "VIRTUAL", "STORED", "PERSISTENT")
 _IGNORED_WITH_VALUE = (
     "COMMENT", "COLUMN_FORMAT", "STORAGE", "SRID", "REF_SYSTEM_ID", "ENGINE_ATTRIBUTE",
@@ -45,9 +48,8 @@ class Declaration:
                 column.kind is Kind.TIMESTAMP and not session.explicit_defaults_for_timestamp
             )
             return None if old_rules and not column.nullable else implicit(column)
+        constant = default_for(column, self.default, self.data_type.rounds, session)
         # The server prints a FLOAT with six digits.
-        rounded = self.data_type.rounds or (self.printed and column.kind is Kind.FLOAT)
-        constant = default_for(column, self.default, rounded, session)
         lost_digits = self.printed and column.kind is Kind.FLOAT and constant and constant.value
         return None if lost_digits else constant
 
@@ -66,9 +68,13 @@ def default_for(
     column: Column, literal: Literal, rounded: bool, session: Session
 ) -> Constant | None:
     """`rounded` says that the column may round a fraction to some number of digits."""
-    is_large = column.data_type.endswith(("text", "blob"))
-    if is_large and not session.server.mariadb and not isinstance(literal, Null):
-        return None  # Outside strict mode, MySQL accepts '' here and then ignores it.
+    if column.data_type.endswith(("text", "blob")) and not isinstance(literal, Null):
+        # Outside strict mode, MySQL accepts '' here and then ignores it. MariaDB keeps the text
+        # of an expression, and does not read back all that it prints.
+        if not (session.server.mariadb and isinstance(literal, Text)):
+            return None
+        if literal.via in WIDE or not _PLAIN.fullmatch(literal.data):
+            return None
     constant = from_literal(column, literal, session)
     if rounded and constant and isinstance(constant.value, float):
         # A small whole number, unless the narrowing to FLOAT is what made it whole.

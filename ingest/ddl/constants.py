@@ -16,7 +16,7 @@ _SECOND = 1_000_000
 _DAY = 86_400 * _SECOND
 _EPOCH = datetime(1970, 1, 1)
 _LONGEST_TIME = (838 * 3600 + 59 * 60 + 59) * _SECOND
-_LARGEST_FLOAT = 3.4028234663852886e38
+_LARGEST_FLOAT = 3.40282e38
 _DIGITS = Context(prec=200, rounding=ROUND_HALF_UP)
 
 _EXACT = re.compile(r"[+-]?(\d{1,65}(\.\d{0,30})?|\.\d{1,30})", re.ASCII)
@@ -44,11 +44,9 @@ def from_literal(column: Column, literal: Literal, session: Session) -> Constant
                 return from_literal(column, Text(data, "binary", "binary"), session)
             case Text() if column.kind is Kind.BYTES:
                 return from_bytes(column, literal.raw())
-            case Text() if literal.via in ("binary", literal.charset) or column.collation:
+            case Text():
                 text = literal.characters(column.charset or "ascii", session.server)
                 return from_text(column, text, session.utc_offset)
-            case Text():
-                return from_text(column, literal.raw().decode("latin1"), session.utc_offset)
     except Unreadable:
         pass
     return None
@@ -175,9 +173,15 @@ def _float(column: Column, number: float) -> Constant | None:
     # Whether a zero keeps its sign depends on how it is written.
     if str(number) == "-0.0" or abs(number) > _LARGEST_FLOAT:
         return None
-    if column.kind is Kind.FLOAT:
-        (number,) = struct.unpack("f", struct.pack("f", number))
-    return Constant(number)
+    if column.kind is Kind.DOUBLE:
+        return Constant(number)
+    # Each ALTER TABLE prints the default of a FLOAT with six digits and reads it back.
+    single = _single(number)
+    return Constant(single) if single == _single(float(f"{single:.6g}")) else None
+
+
+def _single(number: float) -> float:
+    return float(struct.unpack("f", struct.pack("f", number))[0])
 
 
 def _moment(column: Column, text: str, utc_offset: int | None) -> Constant | None:

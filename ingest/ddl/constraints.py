@@ -68,6 +68,8 @@ def read_constraint(reader: Reader, database: str) -> Constraint:
         columns = _names(reader)
         reader.expect("REFERENCES")
         server = reader.session.server
+        if server.mariadb and symbol and index_name not in ("", symbol):
+            raise Unreadable  # Which name it takes depends on `foreign_key_checks`.
         named_by_index = server.mariadb or server.version < (8, 0, 16)
         name = symbol or (index_name if named_by_index else "")
         reference = read_reference(reader, database, columns, name, symbol or index_name)

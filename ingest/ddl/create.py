@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from changes.schema import Definition, Name, stored_name
+from changes.schema import Definition, Kind, Name, stored_name
 from ingest.ddl.charsets import width
 from ingest.ddl.columns import Declaration, read_column
 from ingest.ddl.constraints import (
@@ -16,7 +16,7 @@ from ingest.ddl.constraints import (
 from ingest.ddl.foreign_keys import added_keys, column_of, with_keys
 from ingest.ddl.options import Options, known_engine
 from ingest.ddl.reader import Reader
-from ingest.ddl.session import Dialect, Unreadable
+from ingest.ddl.session import Dialect, Mode, Unreadable
 
 _SHORTEST_KEY_LIMIT = 767
 
@@ -35,6 +35,8 @@ def like(definition: Definition) -> Definition:
 def define(reader: Reader, table: Name, database_collation: str | None) -> Definition:
     """From after the table's name."""
     session = reader.session
+    if reader.printed and session.mode & Mode.PRINTS_LESS:
+        raise Unreadable
     declarations, constraints = _read_elements(reader.group(), table.database)
     options = _read_options(reader)
     collation = options.text.resolve(database_collation, session)
@@ -109,7 +111,8 @@ def _may_be_hashed(index: Index, table: Definition, server: Dialect) -> bool:
     size = 0
     for part in index.parts:
         column = column_of(table, part.column)
-        if column.data_type.endswith(("text", "blob")) and not part.prefix:
+        is_large = column.data_type.endswith(("text", "blob")) or column.kind is Kind.GEOMETRY
+        if is_large and not part.prefix:
             return True
         characters = part.prefix or column.length or 16
         size += characters * (width(column.charset, server) if column.collation else 1)

@@ -54,7 +54,7 @@ def renamed_table(definition: Definition, old: Name, new: Name) -> Definition:
     """Names of the generated form follow the table, as do its references to itself."""
 
     def renamed(key: ForeignKey) -> ForeignKey:
-        if key.name.startswith(old.table + _GENERATED):
+        if re.match(re.escape(old.table + _GENERATED) + ".", key.name):
             key = replace(key, name=new.table + key.name.removeprefix(old.table))
         return replace(key, parent=new) if key.parent == old else key
 

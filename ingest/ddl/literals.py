@@ -31,9 +31,9 @@ class Text:
         if source in WIDE or source == "binary":
             raise Unreadable
         text = decode(self.data, source, server)
-        for charset in {self.via, target} - {"binary"}:
-            if not holds(charset, text, server):
-                raise Unreadable
+        converted = self.via not in (source, "binary")
+        if not holds(target, text, server) or (converted and not holds(self.via, text, server)):
+            raise Unreadable
         return text
 
     def raw(self) -> bytes:

@@ -28,7 +28,9 @@ class Dialect:
     """The most bytes that a character takes."""
     default_engine: str
     decode: Callable[[bytes, str], str]
-    """Text from its bytes and character set. It is not asked for UTF-8, nor for plain ASCII."""
+    """Text from its bytes and character set. Bad bytes give `?` or an error."""
+    system_time_zone: str = ""
+    """The variable of that name. If it is UTC, more can be followed in place."""
 
 
 class Mode(IntFlag):
@@ -37,8 +39,9 @@ class Mode(IntFlag):
     REAL_AS_FLOAT = 1 << 0
     ANSI_QUOTES = 1 << 2
     ORACLE = 1 << 9
-    MSSQL = 1 << 10
     MAXDB = 1 << 12
+    PRINTS_LESS = 0x7FF00
+    """ANSI, and MariaDB's modes from POSTGRESQL to MYSQL40, leave options out of CREATE TABLE."""
     NO_AUTO_VALUE_ON_ZERO = 1 << 19
     NO_BACKSLASH_ESCAPES = 1 << 20
     STRICT_TRANS_TABLES = 1 << 21
@@ -133,9 +136,15 @@ class Session:
         return None if number is None else self._collation(number)
 
     @property
+    def used_time_zone(self) -> bool:
+        return _Status.TIME_ZONE in self._status
+
+    @property
     def utc_offset(self) -> int | None:
         """In seconds. The rules of a named zone are the server's own, so they are unknown."""
         zone = self._status.get(_Status.TIME_ZONE, b"")[1:]
+        if zone == b"SYSTEM":
+            return 0 if self.server.system_time_zone == "UTC" else None
         if found := re.fullmatch(rb"([+-])(\d\d):(\d\d)", zone):
             return int(found[1] + b"60") * (60 * int(found[2]) + int(found[3]))
         return 0 if zone.upper() in (b"UTC", b"ETC/UTC") else None

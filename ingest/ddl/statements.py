@@ -38,6 +38,8 @@ _VERBS = (
     "ALTER", "ANALYZE", "CALL", "CREATE", "DELETE", "DO", "DROP", "IMPORT", "INSERT", "LOAD",
     "RENAME", "REPAIR", "REPLACE", "SELECT", "SET", "TRUNCATE", "UPDATE", "WITH",
 )  # fmt: skip
+_RESERVED_OPTIONS = ("DEFAULT", "CHARACTER", "CHAR", "COLLATE", "READ")
+_UNRESERVED_OPTIONS = ("CHARSET", "ENCRYPTION", "COMMENT")
 _HARMLESS_SETTINGS = (
     "FOREIGN_KEY_CHECKS", "INNODB_LOCK_WAIT_TIMEOUT", "LOCK_WAIT_TIMEOUT", "MAX_STATEMENT_TIME",
     "UNIQUE_CHECKS",
@@ -62,9 +64,8 @@ def read_statement(sql: bytes, session: Session) -> list[Effect]:
             effects = _as_printed(effects, sql, session)
     except Unreadable:
         return [AnyWrite(verb)]
-    # A temporary table hides the table of its name from these. DROP says which it means.
-    if session.thread_specific and verb != "DROP":
-        return _doubted(effects) if any(map(_may_mean_temporary, effects)) else effects
+    if session.thread_specific and any(_may_mean_temporary(e, printed) for e in effects):
+        return _doubted(effects)
     return effects
 
 
@@ -74,7 +75,7 @@ def _reader(sql: bytes, session: Session, printed: bool) -> Reader:
 
 
 def _effects(reader: Reader) -> list[Effect]:
-    if reader.take(*_HARMLESS):
+    if reader.done or reader.take(*_HARMLESS):
         return []
     verb = reader.expect("CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "REPAIR", "SET STATEMENT")
     match verb:
@@ -123,8 +124,10 @@ def _alter(reader: Reader) -> list[Effect]:
     if reader.take(*_OTHER_OBJECTS):
         return []
     if reader.take("DATABASE", "SCHEMA"):
-        unnamed = reader.at("DEFAULT", "CHARACTER", "CHAR", "COLLATE", "READ") or (
-            reader.at("CHARSET", "ENCRYPTION", "COMMENT") and not _starts_option(reader, 1)
+        # The name may be left out, and a database may be called `charset`.
+        unnamed = reader.at(*_RESERVED_OPTIONS) or (
+            reader.at(*_UNRESERVED_OPTIONS)
+            and reader.peek(1).keyword not in _RESERVED_OPTIONS + _UNRESERVED_OPTIONS
         )
         database = reader.folded(reader.session.database) if unnamed else reader.database()
         return _database_collation(reader, database, if_not_exists=False, is_new=False)
@@ -135,18 +138,12 @@ def _alter(reader: Reader) -> list[Effect]:
     return tables.alter_table(reader, ignores)
 
 
-def _starts_option(reader: Reader, distance: int) -> bool:
-    words = ("DEFAULT", "CHARACTER", "CHAR", "CHARSET", "COLLATE", "READ", "ENCRYPTION", "COMMENT")
-    return reader.peek(distance).keyword in words
-
-
 def _drop(reader: Reader) -> list[Effect]:
     if reader.take(*_OTHER_OBJECTS, "TEMPORARY"):
         return []
     what = reader.expect("TABLE", "TABLES", "DATABASE", "SCHEMA", "INDEX")
     if what == "INDEX":
-        effects = tables.drop_index(reader)
-        return _doubted(effects) if reader.session.thread_specific else effects
+        return tables.drop_index(reader)
     reader.take("IF EXISTS")
     if what in ("DATABASE", "SCHEMA"):
         return [DropDatabase(reader.database())]
@@ -196,7 +193,10 @@ def _is_utf8(data: bytes) -> bool:
     return data.decode(errors="ignore").encode() == data
 
 
-def _may_mean_temporary(effect: Effect) -> bool:
+def _may_mean_temporary(effect: Effect, printed: bool) -> bool:
+    """A temporary table hides the table of its name. Only for DROP does the log say which."""
+    if isinstance(effect, Create):
+        return printed  # A table LIKE a temporary one is printed without its character set.
     return isinstance(effect, Alter | Rename | Truncate | CreateLike)
 
 

@@ -52,7 +52,7 @@ _ESCAPES = {
     b"%": rb"\%", b"_": rb"\_",
 }  # fmt: skip
 _COMMENT_END = re.compile(rb".*?\*/", re.DOTALL)
-_NESTED_COMMENT_END = re.compile(rb"(?:/\*.*?\*/|.)*?\*/", re.DOTALL)
+_NESTED_COMMENT_END = re.compile(rb"(?>/\*.*?\*/|.)*?\*/", re.DOTALL)
 _MYSQL_CONDITION = re.compile(rb"()!(\d{6}(?=\s)|\d{5})?")
 _MARIADB_CONDITION = re.compile(rb"(M?)!(\d{5,6})?")
 _VERSIONS_THAT_MARIADB_SKIPS = range(50700, 100000)
@@ -101,7 +101,7 @@ def _pattern(pair: bytes, mode: Mode) -> re.Pattern[bytes]:
         % letter,
         b"path": rb"%b*+(?:\.%b++)+" % (letter, letter),
         b"word": letter + b"+",
-        # MariaDB's MSSQL mode quotes names in brackets, which no other statement has.
+        # MariaDB's MSSQL mode quotes names in brackets, and they have no other use.
         b"symbol": rb"""[^'"`\[]""",
     }
     return re.compile(b"|".join(b"(?P<%b>%b)" % group for group in groups.items()), re.DOTALL)
