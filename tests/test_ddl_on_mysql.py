@@ -113,11 +113,6 @@ def test_copied_again(witness, clauses):
         ("a CHAR(2) KEY", "ALTER TABLE t MODIFY a VARCHAR(9) COLLATE utf8mb4_bin", True),
         ("a INT KEY, d DEC(3,1), g TEXT AS (d)", "ALTER TABLE t MODIFY d DEC(4,2)", False),
         ("a INT KEY, g INT AS (a % 2)", "ALTER TABLE t MODIFY g INT AS (a % 3)", False),
-        (
-            "a TIMESTAMP CHECK (a > 0), g INT AS (HOUR(a)) STORED",
-            "ALTER TABLE t FORCE, ALGORITHM = COPY",
-            False,
-        ),
         ("a INT KEY, g INT AS (a % 2)", "ALTER TABLE t RENAME COLUMN g TO h", True),
         ("a INT KEY, b INT, FOREIGN KEY (b) REFERENCES t (a)", "RENAME TABLE t TO u", True),
         ("a INT KEY, b INT, FOREIGN KEY (b) REFERENCES t (a)", "CREATE TABLE u LIKE t", True),
@@ -160,6 +155,13 @@ def test_timestamps_move_when_rows_are_copied_in_a_zone_with_summer_time(monkeyp
             assert server.rows(distinct) == [(2,)]
             assert not witness.follows("ALTER TABLE t MODIFY i BIGINT")
             assert server.rows(distinct) == [(1,)]
+
+
+def test_a_generated_column_is_computed_again_in_the_sessions_zone(witness):
+    assert witness.follows("CREATE TABLE t (id INT KEY, a TIMESTAMP, g INT AS (HOUR(a)) STORED)")
+    witness.logged("INSERT t (id, a) VALUES (1, '2020-01-01')")
+    witness.logged("SET time_zone = '+03:00'")
+    assert not witness.follows("ALTER TABLE t FORCE, ALGORITHM = COPY")
 
 
 def test_a_generated_key_may_stay_in_front(witness):

@@ -278,6 +278,10 @@ def test_mariadb_skips_what_exists_or_does_not():
     assert changed("id INT KEY, x INT", "DROP x, ADD IF NOT EXISTS x INT", MARIADB) is None
 
 
+def test_a_generated_column_would_read_the_column_that_takes_over_a_name():
+    assert changed("id INT KEY, n INT, g INT AS (n)", "DROP n, ADD n INT", MARIADB) is None
+
+
 def test_json_is_text_on_mariadb():
     (column,) = defined("j JSON DEFAULT '{}'", MARIADB).columns
     assert (column.data_type, column.collation) == ("longtext", "utf8mb4_bin")

@@ -39,14 +39,7 @@ def alter_columns(table: Definition, clauses: list[ColumnClause], session: Sessi
             column = kept[column_of(table, clause.old).stored]
             columns.remove(column)
             _place(columns, column, clause.after)
-    if len({column.name.lower() for column in columns}) != len(columns):
-        raise Unreadable
-    # `sql_generate_invisible_primary_key`, which is not logged, keeps its column in front.
-    if (
-        table.columns[0].name.lower() == "my_row_id"
-        and columns[0].stored != table.columns[0].stored
-    ):
-        raise Unreadable
+    _check_names(table, columns)
     return replace(table, columns=_after_promotion(columns, session), columns_ever=ever)
 
 
@@ -141,6 +134,20 @@ def _place(columns: list[Column], column: Column, after: str | None) -> None:
     if after is not None and names.count(after.lower()) != 1:
         raise Unreadable
     columns.insert(len(columns) if after is None else names.index(after.lower()), column)
+
+
+def _check_names(old: Definition, columns: list[Column]) -> None:
+    stored = {column.name.lower(): column.stored for column in columns}
+    if len(stored) != len(columns):
+        raise Unreadable
+    # An expression finds its columns by name, so it would read the one that took a name over.
+    taken_over = any(stored.get(c.name.lower(), c.stored) != c.stored for c in old.columns)
+    if taken_over and any(column.generated for column in columns):
+        raise Unreadable
+    # `sql_generate_invisible_primary_key`, which is not logged, keeps its column in front.
+    first = old.columns[0]
+    if first.name.lower() == "my_row_id" and columns[0].stored != first.stored:
+        raise Unreadable
 
 
 def _after_promotion(columns: list[Column], session: Session) -> tuple[Column, ...]:

@@ -7,6 +7,7 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 from unicodedata import combining, normalize
 
 from changes.schema import FIRST_DAY, INTEGER_BYTES, Column, Constant, Kind
+from ingest.ddl.charsets import WIDE
 from ingest.ddl.literals import Bits, Literal, Now, Null, Number, Text
 from ingest.ddl.session import Session, Unreadable
 
@@ -44,7 +45,8 @@ def from_literal(column: Column, literal: Literal, session: Session) -> Constant
                 return from_literal(column, Text(data, "binary", "binary"), session)
             case Text() if column.kind is Kind.BYTES:
                 return from_bytes(column, literal.raw())
-            case Text():
+            # Parsers of numbers count bytes: '0000' in UTF-16 is the year 2000.
+            case Text() if column.collation or literal.via not in WIDE:
                 text = literal.characters(column.charset or "ascii", session.server)
                 return from_text(column, text, session.utc_offset)
     except Unreadable:

@@ -36,6 +36,7 @@ _EXTREMES = {
     "enum set": ("1", "2", "0"),
     "json": ("'[1]'", "'null'", "'2'"),
     "geometry": ("POINT(1, 2)",) * 3,
+    "vector": ("X'0000803F'",) * 3,
     "identifier": ("'::1'",) * 3,
 }
 
