@@ -20,6 +20,7 @@ _BATCH_FORMAT = 2
 _FETCH_BYTES = 4 << 20
 _BACKWARD_STEP = 32
 _LEADER_SECONDS = 5
+_WITHHELD_FETCHES = 20
 
 
 class Entry(NamedTuple):
@@ -45,6 +46,7 @@ class Partition:
     def __init__(self, address: Address, topic: Topic) -> None:
         self.topic = topic
         self._leader = Connection(address, topic.leader)
+        self._withheld = 0
 
     def close(self) -> None:
         self._leader.close()
@@ -105,6 +107,13 @@ class Partition:
         if not entries and answer.records:
             # Whole batches always hold the offset that was asked for, unless they are damaged.
             entries = [Entry(offset, b"")]
+        withheld = not entries and offset < answer.high_watermark
+        self._withheld = self._withheld + 1 if withheld else 0
+        if self._withheld > _WITHHELD_FETCHES:
+            raise Unavailable(
+                f"Kafka has offset {offset} of topic {self.topic.name}, but does not hand it out."
+                " If this lasts, the broker's log is damaged."
+            )
         return Fetched(entries, answer.high_watermark)
 
     def forward(self, start: int, end: int) -> Iterator[Entry]:
