@@ -45,6 +45,11 @@ class Table:
     """
 
     @property
+    def number(self) -> int:
+        """Tables are numbered in the order in which they joined the catalog."""
+        return int(self.stored.rpartition("_")[2])
+
+    @property
     def shown(self) -> bool:
         return self.state in (State.LIVE, State.FROZEN)
 

@@ -101,6 +101,13 @@ class Joined:
 Message = Catalog | Rows | Copied | Commit | Rewind | Joined
 
 
+def message_bytes(message: Message) -> int:
+    """The memory that its rows take."""
+    tables = message.tables.values() if isinstance(message, Rows) else ()
+    copied = message.rows.get_total_buffer_size() if isinstance(message, Copied) else 0
+    return int(copied + sum(table.get_total_buffer_size() for table in tables))
+
+
 @dataclass(frozen=True)
 class Progress:
     """A target's last commit, and the catalog as of that commit."""
@@ -119,8 +126,17 @@ class Source(Protocol):
     def request_copy(self, name: Name, reason: str) -> None:
         """Ask for a new copy of a table. May be called from another thread, and repeatedly."""
 
+    def acknowledge(self, commit: Commit) -> None:
+        """The target has made this commit durable. Called from another thread."""
+
+    def close(self) -> None: ...
+
 
 class Target(Protocol):
+    @property
+    def flush_interval(self) -> float:
+        """The seconds that should pass between flushes, as things now stand."""
+
     def recover(self) -> Progress | None:
         """Discard what is not committed, and say where to go on. Called again after any error."""
 
@@ -128,7 +144,9 @@ class Target(Protocol):
         """May hold commits back in order to make several durable at once."""
 
     def flush(self) -> None:
-        """Make every commit so far durable. Called whenever the source has nothing ready."""
+        """Make every commit so far durable."""
 
     def wanted_copies(self) -> dict[Name, str]:
-        """Tables that need a new copy, with the reasons."""
+        """Tables that need a new copy as of the last flush, with the reasons."""
+
+    def close(self) -> None: ...

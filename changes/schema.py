@@ -196,6 +196,10 @@ class Definition:
     def keyless(self) -> bool:
         return not self.key_index
 
+    @property
+    def transactional(self) -> bool:
+        return self.engine in ("innodb", "rocksdb")
+
     @cached_property
     def by_stored(self) -> dict[str, Column]:
         return {column.stored: column for column in self.columns}

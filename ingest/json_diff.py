@@ -1,73 +1,47 @@
-"""Partial JSON updates, applied to the text of the document.
+"""Turns MySQL's binary JSON diffs into the edits of `changes.json_edits`.
 
 With `binlog_row_value_options = PARTIAL_JSON` an update logs a list of edits instead of the new
 document. Each is an operation, a path and, unless it removes, a binary JSON value; path and value
-have their length in front. Layout and meaning follow MySQL's sql-common/json_diff.cc.
-
-Only the containers along a path are taken apart. All else stays the text it was, so no number or
-string is ever spelled anew.
+have their length in front. The layout follows MySQL's sql-common/json_diff.cc.
 """
 
-import json
-import re
 from collections.abc import Iterator, Sequence
-from enum import IntEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
+import msgpack
 import numpy as np
 
+from changes.json_edits import Operation
 from ingest.kernels.core import Cells, Malformed
 from ingest.kernels.json_text import json_text
 
-Container: TypeAlias = "list[Node] | dict[bytes, Node]"
-"""An array or object that was taken apart. A key is in MySQL's spelling, with its quotes."""
-Node: TypeAlias = "bytes | Container"
-Leg = bytes | int
-"""A key, or an index, which is negative if it counts from the end."""
-
-_DEEPEST = 128
-"""MySQL stops at 100."""
 _LENGTH_SIZES = {0xFC: 2, 0xFD: 3, 0xFE: 8}
-_STRING = rb'"(?:[^"\\\0-\x1f]++|\\["\\bfnrt]|\\u00[01][0-9a-f])*+"'
-_LEG = re.compile(rb"\.(%s)|\.([\w$\x80-\xff]+)|\[(\d{1,10})\]|\[last(?:-(\d{1,10}))?\]" % _STRING)
-_KEY = re.compile(rb"(%s): " % _STRING)
-_SCALAR = re.compile(rb"%s|[\w.+-]+" % _STRING)
-_UP_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%s)*+(?:(?P<opens>[\[{])|[\]}])' % _STRING)
-
-
-class _Operation(IntEnum):
-    REPLACE = 0
-    INSERT = 1
-    REMOVE = 2
 
 
 class _Edit(NamedTuple):
-    operation: _Operation
+    operation: Operation
     path: bytes
     value: bytes
 
 
-def apply_json_diffs(befores: Sequence[bytes], diffs: Sequence[bytes]) -> list[bytes]:
-    """The text of each document after its diff, which comes without its four-byte length."""
+def json_edits(diffs: Sequence[bytes]) -> list[bytes]:
+    """Each diff comes without its four-byte length."""
     edits_by_row = [list(_edits(diff)) for diff in diffs]
     values = _texts([edit.value for edits in edits_by_row for edit in edits])
-    afters = []
-    for before, edits in zip(befores, edits_by_row, strict=True):
-        document: Node = before
-        for edit in edits:
-            document = _edited(document, edit.operation, _legs(edit.path), next(values))
-        afters.append(_text(document))
-    return afters
+    return [
+        msgpack.packb([(edit.operation, edit.path, next(values)) for edit in edits])
+        for edits in edits_by_row
+    ]
 
 
 def _edits(diff: bytes) -> Iterator[_Edit]:
     at = 0
     while at < len(diff):
-        if diff[at] > _Operation.REMOVE:
+        if diff[at] > Operation.REMOVE:
             raise Malformed(f"a JSON diff has the unknown operation {diff[at]}")
-        operation, value = _Operation(diff[at]), b""
+        operation, value = Operation(diff[at]), b""
         path, at = _field(diff, at + 1)
-        if operation != _Operation.REMOVE:
+        if operation != Operation.REMOVE:
             value, at = _field(diff, at)
         yield _Edit(operation, path, value)
 
@@ -89,98 +63,3 @@ def _texts(values: list[bytes]) -> Iterator[bytes]:
     strings = json_text(Cells(data, sizes.cumsum(dtype=np.int32) - sizes, sizes))
     text, offsets = strings.data.tobytes(), strings.offsets.tolist()
     return (text[offsets[i] : offsets[i + 1]] for i in range(len(values)))
-
-
-def _legs(path: bytes) -> list[Leg]:
-    """A path as `Json_path::to_string` prints it: `$.name."any key"[2][last-1]`."""
-    legs: list[Leg] = []
-    at = 1
-    while leg := _LEG.match(path, at):
-        quoted, name, index, from_end = leg.groups()
-        if quoted or name:
-            legs.append(quoted or b'"%s"' % name)
-        else:
-            legs.append(int(index) if index else -1 - int(from_end or 0))
-        at = leg.end()
-    if not (path.startswith(b"$") and legs and at == len(path) and len(legs) <= _DEEPEST):
-        raise Malformed("the path in a JSON diff does not name one value")
-    return legs
-
-
-def _edited(node: Node, operation: _Operation, legs: list[Leg], value: bytes) -> Node:
-    container = _take_apart(node) if isinstance(node, bytes) else node
-    leg, *deeper = legs
-    if operation == _Operation.INSERT and not deeper:
-        return _inserted(container, leg, value)
-    members: Any = container
-    try:
-        member = members[leg]
-    except (LookupError, TypeError):
-        raise Malformed("a JSON diff names a value that the document lacks") from None
-    if deeper:
-        members[leg] = _edited(member, operation, deeper, value)
-    elif operation == _Operation.REPLACE:
-        members[leg] = value
-    else:
-        del members[leg]
-    return container
-
-
-def _inserted(container: Container, leg: Leg, value: bytes) -> Container:
-    if isinstance(container, list) and isinstance(leg, int):
-        # Beyond either end means at that end, for MySQL as for Python.
-        container.insert(leg, value)
-        return container
-    if isinstance(container, dict) and isinstance(leg, bytes) and leg not in container:
-        container[leg] = value
-        return {key: container[key] for key in sorted(container, key=_key_order)}
-    raise Malformed("a JSON diff inserts where the document has no room")
-
-
-def _key_order(key: bytes) -> tuple[int, bytes]:
-    """MySQL escapes only ASCII, so latin-1 carries the other bytes through unchanged."""
-    name = json.loads(key.decode("latin-1")).encode("latin-1") if b"\\" in key else key[1:-1]
-    return len(name), name
-
-
-def _take_apart(text: bytes) -> Container:
-    is_object = text.startswith(b"{")
-    if not is_object and not text.startswith(b"["):
-        raise Malformed("a JSON diff looks inside a value that is not a container")
-    keys, values = [], []
-    at = 1
-    while at < len(text) - 1:
-        if is_object:
-            key = _match(_KEY, text, at)
-            keys.append(key[1])
-            at = key.end()
-        end = _value_end(text, at)
-        values.append(text[at:end])
-        at = end + len(b", ")
-    return dict(zip(keys, values, strict=True)) if is_object else list(values)
-
-
-def _value_end(text: bytes, at: int) -> int:
-    if scalar := _SCALAR.match(text, at):
-        return scalar.end()
-    depth = 0
-    while True:
-        bracket = _match(_UP_TO_BRACKET, text, at)
-        at = bracket.end()
-        depth += 1 if bracket["opens"] else -1
-        if depth <= 0:
-            return at
-
-
-def _match(pattern: re.Pattern[bytes], text: bytes, at: int) -> re.Match[bytes]:
-    if match := pattern.match(text, at):
-        return match
-    raise Malformed("a JSON document is not as MySQL prints it")
-
-
-def _text(node: Node) -> bytes:
-    if isinstance(node, bytes):
-        return node
-    if isinstance(node, list):
-        return b"[%s]" % b", ".join(map(_text, node))
-    return b"{%s}" % b", ".join([b"%s: %s" % (key, _text(value)) for key, value in node.items()])

@@ -3,7 +3,9 @@ import random
 
 import pytest
 
-from ingest.json_diff import apply_json_diffs
+from changes.errors import TableFault
+from changes.json_edits import apply_edits
+from ingest.json_diff import json_edits
 from ingest.kernels.core import Malformed
 from tests.support.cells import BinlogTail, damaged
 from tests.support.json_documents import KEYS, random_container, random_document
@@ -20,6 +22,10 @@ def cursor(mysql, database):
         cursor.execute("SET binlog_row_value_options = PARTIAL_JSON")
         cursor.execute("CREATE TABLE t (id INT PRIMARY KEY, v JSON NOT NULL)")
         yield cursor
+
+
+def apply_json_diffs(befores, diffs):
+    return list(map(apply_edits, befores, json_edits(diffs)))
 
 
 def document_text(cursor):
@@ -126,7 +132,7 @@ def test_an_empty_diff_changes_nothing():
     ],
 )
 def test_refuses_a_diff_that_does_not_fit(diff):
-    with pytest.raises(Malformed):
+    with pytest.raises((Malformed, TableFault)):
         apply_json_diffs([b'{"a": [1, 2], "s": "{}"}'], [diff])
 
 
@@ -140,6 +146,6 @@ def test_damaged_diffs_are_refused_or_give_json():
     for diff in damaged(diffs, 3000):
         try:
             json.loads(apply_json_diffs([before], [diff])[0].decode("latin-1"))
-        except Malformed:
+        except (Malformed, TableFault):
             refused += 1
     assert 1000 < refused < 3000

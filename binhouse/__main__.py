@@ -1,0 +1,3 @@
+from binhouse.cli import main
+
+main()

@@ -1,0 +1,97 @@
+"""The command line. Each command imports what it needs, so that --help is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from changes.errors import Fatal, Unavailable
+
+app = typer.Typer(
+    help="Keeps MySQL mirrored in ClickHouse.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # They would print local variables, passwords among them.
+)
+
+
+@app.command()
+def sync(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="FROM", help="mysql://user:password@host:port/db or kafka://host:port/topic"
+        ),
+    ],
+    target: Annotated[
+        str, typer.Argument(metavar="TO", help="A folder or kafka://host:port/topic")
+    ],
+    once: Annotated[
+        bool, typer.Option("--once", help="Exit when all up to the start is committed.")
+    ] = False,
+    start_over: Annotated[
+        bool,
+        typer.Option("--start-over", help="Copy every table again, from the source as it now is."),
+    ] = False,
+) -> None:
+    """Copy the tables, then follow their changes. A later run resumes.
+
+    \b
+    Example:
+      binhouse sync mysql://reader:secret@db:3306/shop ./store
+    """
+    from binhouse.logs import start_logging
+    from binhouse.sync import run_sync
+
+    start_logging()
+    raise typer.Exit(run_sync(source, target, once, start_over))
+
+
+@app.command()
+def query(
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="The folder that sync writes to")],
+    sql: Annotated[str, typer.Argument(metavar="SQL")],
+    output_format: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            metavar="NAME",
+            help="Any ClickHouse format. By default a table on a terminal, and TSV in a pipe.",
+        ),
+    ] = None,
+) -> None:
+    """Run ClickHouse SQL on the mirror, also while sync runs.
+
+    \b
+    Example:
+      binhouse query ./store "SELECT count() FROM shop.orders"
+    """
+    from binhouse.query import run_query
+
+    default = "PrettyCompact" if sys.stdout.isatty() else "TabSeparated"
+    for data in run_query(target, sql, output_format or default):
+        sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+
+
+@app.command()
+def demo(
+    seconds: Annotated[float, typer.Option(min=1, help="How long the shop trades.")] = 10,
+) -> None:
+    """Start a MySQL with a busy shop, mirror it, and compare the two."""
+    from binhouse.demo.show import run_demo
+
+    raise typer.Exit(run_demo(seconds))
+
+
+def main() -> None:
+    # binhouse does no linear algebra, and OpenBLAS's idle threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="binhouse")
+    except (Fatal, Unavailable) as error:
+        from binhouse.logs import printable
+
+        sys.exit(f"binhouse: {printable(str(error))}")

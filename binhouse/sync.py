@@ -1,0 +1,103 @@
+"""`binhouse sync`: opens the two ends, and runs the pipeline between them until told to stop."""
+
+import logging
+import os
+import signal
+import socket
+import threading
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+import xxhash
+
+from binhouse import folder
+from binhouse.pipeline import Pipeline
+from binhouse.progress import CopyProgress
+from binhouse.query import answer
+from binhouse.query_socket import QueryServer
+from changes.errors import Fatal
+from changes.messages import Source, Target
+
+log = logging.getLogger(__name__)
+
+
+def run_sync(origin: str, destination: str, once: bool, start_over: bool) -> int:
+    """Returns the exit code. The target is not touched until the source is known to be usable."""
+    stopping = _stop_on_signals()
+    if "://" not in destination:
+        folder.check_for_sync(Path(destination))
+    with ExitStack() as stack:
+        source = stack.enter_context(closing(_source(origin, destination, once, start_over)))
+        target = _target(origin, destination, stack)
+        watcher = stack.enter_context(closing(CopyProgress()))
+        pipeline = Pipeline(source, target, stopping, watcher.update)
+        if not once:
+            pipeline.run_forever()
+            log.info("stopped")
+            return 0
+        behind = pipeline.run_once()
+    if stopping.is_set():
+        log.error("stopped before all was committed; the next run goes on from here")
+        return 1
+    for name, reason in behind.items():
+        log.error("%s is not up to date: %s", name, reason)
+    return 1 if behind else 0
+
+
+def _source(origin: str, destination: str, once: bool, start_over: bool) -> Source:
+    if origin.startswith("mysql://"):
+        from ingest.source import MysqlSource
+
+        source = MysqlSource(origin, once, start_over)
+        source.check()
+        return source
+    if origin.startswith("kafka://"):
+        from changes.kafka.source import KafkaSource
+
+        return KafkaSource(origin, once, start_over, _consumer_group(destination))
+    raise Fatal(
+        "The source must be mysql://user:password@host:port/database or kafka://host:port/topic."
+    )
+
+
+def _target(origin: str, destination: str, stack: ExitStack) -> Target:
+    if destination.startswith("kafka://") and origin.startswith("mysql://"):
+        from changes.kafka.target import KafkaTarget
+
+        return stack.enter_context(closing(KafkaTarget(destination)))
+    if "://" in destination:
+        raise Fatal("The target must be a folder or, from MySQL, kafka://host:port/topic.")
+
+    from storage.store import Store
+    from views.keeper import ViewKeeper
+
+    engine = folder.open_for_sync(Path(destination))
+    queries = QueryServer(Path(destination), partial(answer, engine))
+
+    def close_engine() -> None:
+        queries.close()
+        if queries.is_idle():  # Otherwise closing would wait for a reader; all is on disk anyway.
+            engine.close()
+
+    stack.callback(close_engine)
+    return stack.enter_context(closing(Store(engine, ViewKeeper(engine))))
+
+
+def _consumer_group(destination: str) -> str:
+    place = f"{socket.gethostname()}:{Path(destination).resolve()}"
+    return f"binhouse-{xxhash.xxh32_hexdigest(os.fsencode(place))}"
+
+
+def _stop_on_signals() -> threading.Event:
+    """The first signal stops at the next commit, and the second at once, which is also safe."""
+    stopping = threading.Event()
+
+    def stop(number: int, _frame: object) -> None:
+        if stopping.is_set():
+            os._exit(128 + number)
+        stopping.set()
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, stop)
+    return stopping

@@ -1,0 +1,1 @@
+"""From the bytes of the binlog to whole transactions and their rows."""

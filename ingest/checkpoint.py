@@ -1,0 +1,143 @@
+"""Where capture stands, and whether a given server can take it on from there."""
+
+import logging
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from changes.errors import Fatal
+from ingest.binlog.gtids import Gtids
+from ingest.binlog.position import Position
+from ingest.mysql.connection import quoted
+from ingest.mysql.server import Server
+
+START_OVER = (
+    "If this server is to be the source, run sync once with --start-over: it copies every table"
+    " again, and readers keep the old rows until then."
+)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    database: str
+    server: str
+    position: Position
+    file_created: int | None = None
+    gtids: str | None = None
+    by_gtid_until: Position | None = None
+    """After a change of server: before here, only the GTIDs say what has been read."""
+    prepared: dict[str, Position] = field(default_factory=dict)
+    cursors: dict[str, Any] = field(default_factory=dict)
+    collation: str | None = None
+    unlisted: bool = True
+    tables_ever: int = 0
+
+    def plain(self) -> dict[str, Any]:
+        return vars(self) | {
+            "position": self.position.plain(),
+            "by_gtid_until": self.by_gtid_until and self.by_gtid_until.plain(),
+            "prepared": {xid: start.plain() for xid, start in self.prepared.items()},
+        }
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any]) -> "Checkpoint":
+        until = plain["by_gtid_until"]
+        positions = {
+            "position": Position.of(*plain["position"]),
+            "by_gtid_until": until and Position.of(*until),
+            "prepared": {xid: Position.of(*start) for xid, start in plain["prepared"].items()},
+        }
+        return Checkpoint(**plain | positions)
+
+    def start(self, server: Server) -> Position | Gtids:
+        by_gtid = self.by_gtid_until and self.gtids is not None
+        return server.parse_gtids(self.gtids or "") if by_gtid else self.position
+
+
+def present_checkpoint(server: Server, tables_ever: int) -> Checkpoint:
+    """The end of the binlog, with no claim about any table."""
+    server.check_database()
+    position = server.settled_end() or server.binlog_end()
+    gtids = server.gtids_at(position)
+    text = None if gtids is None else str(gtids)
+    return Checkpoint(
+        server.database, server.identity, position, gtids=text, tables_ever=tables_ever
+    )
+
+
+def check_database(saved: Checkpoint, server: Server) -> None:
+    if saved.database != server.database:
+        raise Fatal(
+            f"The target mirrors the database {quoted(saved.database)}, not"
+            f" {quoted(server.database)}. Give each source a target of its own."
+        )
+
+
+def resumed(saved: Checkpoint, server: Server) -> Checkpoint | None:
+    """How to go on from `saved` on this server. None if the binlog needed has been purged."""
+    same_server = saved.server == server.identity
+    gtids = saved.gtids if server.has_gtids else None
+    if not same_server and not gtids:
+        raise Fatal(
+            f"The target follows another server ({saved.server}) than the one at {server.address}"
+            f" ({server.identity}), and without GTIDs on both, a position on one means nothing on"
+            f" the other. Check the address. {START_OVER}"
+        )
+    if gtids and not _has_all(server, gtids):
+        raise lacks_transactions(server, f"it has not executed all of {gtids}")
+    if same_server and not saved.by_gtid_until:
+        position = _in_binlog(saved.position, server)
+        if position:
+            created = saved.file_created if position == saved.position else None
+            return replace(saved, position=position, file_created=created, gtids=gtids)
+    if gtids is None:
+        return None
+    log.info("going on by GTID on the server %s", server.identity)
+    return replace(
+        saved,
+        server=server.identity,
+        position=Position.of(next(iter(server.binlog_files())), 0),
+        file_created=None,
+        by_gtid_until=server.binlog_end(),
+        prepared=saved.prepared if same_server else {},
+        cursors={},
+    )
+
+
+def lacks_transactions(server: Server, evidence: str) -> Fatal:
+    return Fatal(
+        f"MySQL at {server.address} lacks transactions that the target has: {evidence}. It may be"
+        f" another server, a replica that is behind, or restored from a backup. {START_OVER}"
+    )
+
+
+def _has_all(server: Server, gtids: str) -> bool:
+    """A transaction is in the binlog, and so may be ours, a moment before it counts as executed."""
+    try:
+        ours = server.parse_gtids(gtids)
+    except ValueError:  # Those of MySQL on MariaDB, or the other way round.
+        return False
+    if ours.is_within(server.executed_gtids()):
+        return True
+    server.settled_end()
+    return ours.is_within(server.executed_gtids())
+
+
+def _in_binlog(position: Position, server: Server) -> Position | None:
+    files = server.binlog_files()
+    starts = [Position.of(file, 4) for file in files]
+    if position.file_number < starts[0].file_number:
+        return None
+    if position.offset > files.get(position.file, -1):
+        raise lacks_transactions(server, f"its binlog does not reach {position}")
+    if position.offset < 1 << 32:
+        return position
+    # A dump cannot be asked to start there, but the huge transaction usually ends its file.
+    at_end = files[position.file] - position.offset <= _rotate_size(position.file)
+    return next((start for start in starts if start > position), None) if at_end else None
+
+
+def _rotate_size(file: str) -> int:
+    """Header, offset, the next file's name, checksum."""
+    return 19 + 8 + len(file.encode()) + 4

@@ -1,0 +1,1 @@
+"""Reading whole tables while the binlog is followed."""

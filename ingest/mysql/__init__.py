@@ -1,0 +1,1 @@
+"""Talking to MySQL: connections, packets, and what the server says about itself."""

@@ -1,0 +1,93 @@
+"""A mysql:// URL, taken apart."""
+
+import os
+import ssl
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, unquote, unquote_to_bytes, urlsplit
+
+from changes.errors import Fatal
+
+PASSWORD_VARIABLE = "BINHOUSE_MYSQL_PASSWORD"
+
+_FORM = (
+    "Write it as mysql://user:password@host:port/database,"
+    " with any of / ? # @ % [ ] in the password percent-encoded."
+)
+_SSL_MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
+_OPTIONS = ("ssl-mode", "ssl-ca", "ssl-cert", "ssl-key")
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+    user: str
+    password: bytes = field(repr=False)
+    database: str
+    ssl_mode: str
+    ssl_context: ssl.SSLContext | None
+    """None where PyMySQL's own choice will do: DISABLED, and PREFERRED."""
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+def parse_address(url: str) -> Address:
+    """No message repeats a part of the URL: in a mistyped one, any part may be the password."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port or 3306
+    except ValueError:
+        raise Fatal(f"The MySQL address has no valid host and port. {_FORM}") from None
+    if "@" in parts.path + parts.query or parts.fragment:
+        raise Fatal(f"The MySQL address is cut short by a special character. {_FORM}")
+    database = unquote(parts.path.strip("/"))
+    for part, value in ("user", parts.username), ("host", parts.hostname), ("database", database):
+        if not value:
+            raise Fatal(f"The MySQL address names no {part}. {_FORM}")
+    options = dict(parse_qsl(parts.query, keep_blank_values=True))
+    if options.keys() - _OPTIONS:
+        raise Fatal(f"The MySQL address has an unknown option. It takes {', '.join(_OPTIONS)}.")
+    ssl_mode = _ssl_mode(options)
+    return Address(
+        host=parts.hostname or "",
+        port=port,
+        user=unquote(parts.username or ""),
+        password=unquote_to_bytes(parts.password or "")
+        or os.fsencode(os.environ.get(PASSWORD_VARIABLE, "")),
+        database=database,
+        ssl_mode=ssl_mode,
+        ssl_context=_ssl_context(ssl_mode, options),
+    )
+
+
+def _ssl_mode(options: dict[str, str]) -> str:
+    """As with the mysql client, naming a CA asks for it to be checked."""
+    implied = (
+        "VERIFY_CA" if "ssl-ca" in options else "REQUIRED" if "ssl-cert" in options else "PREFERRED"
+    )
+    mode = options.get("ssl-mode", implied).upper()
+    if mode not in _SSL_MODES:
+        raise Fatal(f"ssl-mode must be one of {', '.join(_SSL_MODES)}.")
+    if mode == "VERIFY_CA" and "ssl-ca" not in options:
+        raise Fatal("ssl-mode=VERIFY_CA needs the CA's certificate. Add ssl-ca=FILE.")
+    return mode
+
+
+def _ssl_context(mode: str, options: dict[str, str]) -> ssl.SSLContext | None:
+    if mode == "DISABLED" or (mode == "PREFERRED" and "ssl-cert" not in options):
+        return None
+    try:
+        context = ssl.create_default_context(cafile=options.get("ssl-ca"))
+        if "ssl-cert" in options:
+            context.load_cert_chain(options["ssl-cert"], options.get("ssl-key"))
+    except OSError as error:
+        raise Fatal(
+            f"Cannot load the file in ssl-ca, ssl-cert or ssl-key: {error}. Each must be PEM."
+        ) from None
+    # The certificates that MySQL makes for itself lack extensions that the strict check wants.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.check_hostname = mode == "VERIFY_IDENTITY"
+    if not mode.startswith("VERIFY"):
+        context.verify_mode = ssl.CERT_NONE
+    return context

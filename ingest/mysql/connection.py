@@ -1,0 +1,135 @@
+"""One connection to MySQL, and what each of its failures means."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+import pymysql
+
+from changes.errors import Fatal, Unavailable
+from changes.schema import Name
+from ingest.mysql.address import PASSWORD_VARIABLE, Address
+
+# Whatever the server's defaults are, values must come unpadded, in UTC, and all of them.
+_SESSION = (
+    "SET time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', sql_big_selects = 1,"
+    " sql_select_limit = 18446744073709551615, sql_auto_is_null = 0, sql_buffer_result = 0,"
+    " lock_wait_timeout = 10, net_write_timeout = 3600, wait_timeout = 86400"
+    " /*!50708 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */"
+)
+_ANSWER_SECONDS = 600
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+
+_BAD_LOGIN = (1045, 1698, 1862, 1820, 3118, 1130)
+_NEEDS_TLS = (3159, 2026)
+_PASSING = (
+    1037, 1038, 1040, 1041, 1043, 1053, 1077, 1152, 1158, 1159, 1160, 1161, 1203, 1213, 1226,
+    1317, 1927, 3169, 4031,
+)  # fmt: skip
+_CLIENT_ERRORS = range(2000, 3000)
+
+
+class Refused(Exception):
+    """MySQL is there and said no. The caller knows what that means for its statement."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(f"{message} (MySQL error {code})")
+        self.code = code
+
+
+class Connection:
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self._client: Any = pymysql.connect(
+            host=address.host,
+            port=address.port,
+            user=address.user,
+            password=address.password,
+            charset="utf8mb4",
+            autocommit=True,
+            ssl=address.ssl_context,
+            ssl_disabled=address.ssl_mode == "DISABLED",
+            read_timeout=10,  # Something that is not MySQL may accept and never greet.
+            program_name="binhouse",
+            defer_connect=True,
+        )
+        self._open()
+        self._client._read_timeout = _ANSWER_SECONDS
+        self.socket: socket.socket = self._client._sock
+        for option, value in _KEEP_ALIVE.items():
+            if hasattr(socket, option):
+                self.socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+        self.rows(_SESSION)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with suppress(pymysql.Error, OSError):
+            self._client.close()
+
+    def interrupt(self) -> None:
+        """Make another thread's wait on this connection fail now."""
+        with suppress(OSError):
+            socket.socket.shutdown(self.socket, socket.SHUT_RDWR)
+
+    def rows(self, sql: str, args: Sequence[object] | None = None) -> Sequence[Sequence[Any]]:
+        with self.failures(), self._client.cursor() as cursor:
+            cursor.execute(sql, args)
+            found: Sequence[Sequence[Any]] = cursor.fetchall()
+            return found
+
+    def send(self, command: int, payload: bytes) -> None:
+        """Begin a command whose answer the caller reads."""
+        with self.failures():
+            self._client._execute_command(command, payload)
+
+    def packet(self) -> bytes:
+        with self.failures():
+            return bytes(self._client._read_packet().get_all_data())
+
+    @contextmanager
+    def failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (pymysql.Error, OSError) as error:
+            code, message = _code_and_message(error)
+            if code in _PASSING or code in _CLIENT_ERRORS or not code:
+                raise Unavailable(f"Lost MySQL at {self.address}: {message}") from None
+            raise Refused(code, message) from None
+
+    def _open(self) -> None:
+        try:
+            self._client.connect()
+        except (pymysql.Error, OSError) as error:
+            code, message = _code_and_message(error)
+            if code in _BAD_LOGIN:
+                raise Fatal(
+                    f"MySQL at {self.address} refused the login: {message}. Check the user and"
+                    f" the password, which comes from the address or from {PASSWORD_VARIABLE}."
+                ) from None
+            if code in _NEEDS_TLS or "CERTIFICATE_VERIFY_FAILED" in message:
+                raise Fatal(
+                    f"Cannot agree on TLS with MySQL at {self.address}: {message}."
+                    " Check ssl-mode and ssl-ca in the address."
+                ) from None
+            raise Unavailable(
+                f"Cannot reach MySQL at {self.address}: {message}."
+                " Check the host and port, and that it is running."
+            ) from None
+
+
+def quoted(name: str | Name) -> str:
+    if isinstance(name, Name):
+        return f"{quoted(name.database)}.{quoted(name.table)}"
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _code_and_message(error: Exception) -> tuple[int, str]:
+    if isinstance(error, pymysql.Error) and len(error.args) == 2:
+        return error.args[0], str(error.args[1]) or "the connection is closed"
+    return 0, str(error)

@@ -1,0 +1,115 @@
+"""MySQL as a `Source`: where each run of capture starts, and what ends it."""
+
+import logging
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import closing
+
+from changes.catalog import Catalog, Wait
+from changes.errors import Fatal, Unavailable
+from changes.messages import Commit, Message, Progress
+from changes.schema import Name
+from ingest.binlog.dump import Dump
+from ingest.binlog.position import Position
+from ingest.capture import Capture
+from ingest.checkpoint import Checkpoint, check_database, present_checkpoint, resumed
+from ingest.copy.pacing import Pacing
+from ingest.kernels.core import Malformed
+from ingest.mysql.address import parse_address
+from ingest.mysql.connection import Refused
+from ingest.mysql.server import Server
+from ingest.tables import Stale, Tables
+
+_CANNOT_SEND_BINLOG = 1236
+_PURGED = "MySQL has purged the binlog that comes next; keep it longer (binlog_expire_logs_seconds)"
+
+log = logging.getLogger(__name__)
+
+
+class MysqlSource:
+    def __init__(self, url: str, once: bool, start_over: bool = False) -> None:
+        self._address = parse_address(url)
+        self._once = once
+        self._gap = "sync was told to start over" if start_over else None
+        """Why the next run cannot go on from the last commit."""
+        self._end: tuple[str, Position] | None = None
+        self._requests: dict[Name, Wait] = {}
+        self._tables: Tables | None = None
+        self._tables_acknowledged = 0
+        self._pacing = Pacing(longest_pause=0.5 if once else 300)
+
+    def check(self) -> None:
+        """Refuse a source that cannot be mirrored, before any target is touched."""
+        with closing(Server(self._address)) as server:
+            server.check_database()
+            try:
+                with closing(Dump(self._address, server.binlog_end())) as dump:
+                    dump.await_answer()
+            except Refused as error:
+                if error.code != _CANNOT_SEND_BINLOG:
+                    raise server.may_not_replicate() from None
+
+    def request_copy(self, name: Name, reason: str) -> None:
+        """It is about the table as of the target's last commit, not a copy begun since."""
+        table = self._tables.catalog.followed.get(name) if self._tables else None
+        if self._tables is None or (table and table.number <= self._tables_acknowledged):
+            self._requests[name] = Wait(reason)
+
+    def acknowledge(self, commit: Commit) -> None:
+        self._tables_acknowledged = commit.checkpoint["tables_ever"]
+
+    def close(self) -> None:
+        """Each run closes its own connections."""
+
+    def read(self, after: Progress | None) -> Iterator[Message | None]:
+        by_gtid = False
+        try:
+            with closing(Server(self._address)) as server:
+                start, capture = self._open(server, after)
+                by_gtid = start.by_gtid_until is not None
+                with closing(capture):
+                    yield from self._run(server, capture)
+        except Stale as stale:
+            self._requests |= stale.waits
+            raise Unavailable(f"Taking back an open transaction, because {stale}") from None
+        except Malformed as error:
+            raise Unavailable(
+                f"The binlog from {self._address} is damaged: {error}."
+                " If that persists, run sync once with --start-over to copy the tables again"
+            ) from None
+        except Refused as error:
+            if error.code == _CANNOT_SEND_BINLOG:
+                if by_gtid and ("purged" in str(error) or "Could not find GTID" in str(error)):
+                    self._gap = _PURGED
+                raise Unavailable(f"MySQL cannot send its binlog: {error}") from None
+            raise Fatal(f"MySQL at {self._address} refused: {error}") from None
+
+    def _open(self, server: Server, after: Progress | None) -> tuple[Checkpoint, Capture]:
+        if after is None:
+            start = present_checkpoint(server, tables_ever=0)
+            after = Progress(Commit(0, uuid.uuid4().hex, {}, time.time()), Catalog())
+            self._gap = None
+        else:
+            saved = Checkpoint.from_plain(after.commit.checkpoint)
+            check_database(saved, server)
+            found = None if self._gap else resumed(saved, server)
+            if found is None:
+                self._gap = self._gap or _PURGED
+                log.warning("copying every table again: %s", self._gap)
+            start = found or present_checkpoint(server, saved.tables_ever)
+        self._tables = tables = Tables(after.catalog, server.database, start.tables_ever)
+        if self._gap:
+            tables.wait_all(tables.names(), Wait(self._gap))
+        log.info("following %s on %s from %s", server.database, self._address, start.position)
+        return start, Capture(server, start, tables, after.commit, self._pacing)
+
+    def _run(self, server: Server, capture: Capture) -> Iterator[Message | None]:
+        if self._end is None or self._end[0] != server.identity:
+            self._end = server.identity, server.binlog_end()
+        while not (self._once and capture.has_passed(self._end[1]) and not self._requests):
+            for message in capture.step(self._requests):
+                yield message
+                if isinstance(message, Commit):
+                    self._gap = None
+            yield None

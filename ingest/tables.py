@@ -1,0 +1,146 @@
+"""The catalog as capture changes it: each step that a table can take, and nothing about why."""
+
+import logging
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from changes.catalog import Catalog, State, Table, Wait
+from changes.schema import Definition, Name, stored_name
+
+SET_ASIDE_SECONDS = 3 * 86_400
+
+log = logging.getLogger(__name__)
+
+
+class Stale(Exception):
+    """These tables cannot follow the events at hand, and need a new copy."""
+
+    def __init__(self, waits: dict[Name, Wait]) -> None:
+        super().__init__("; ".join(f"{name}: {wait.reason}" for name, wait in waits.items()))
+        self.waits = waits
+
+
+class Tables:
+    def __init__(self, catalog: Catalog, database: str, tables_ever: int) -> None:
+        self.catalog = catalog
+        """As last published."""
+        self.database = database
+        self.tables_ever = tables_ever
+        self.waiting = dict(catalog.waiting)
+        self._tables = dict(catalog.tables)
+        self._followed = dict(catalog.followed)
+        self._shown = dict(catalog.shown)
+        self._changed = False
+
+    def publish(self) -> Catalog | None:
+        """The next catalog, if anything has changed."""
+        if not self._changed:
+            return None
+        self._hold_back_orphans()
+        self._changed = False
+        self.catalog = Catalog(self.catalog.generation + 1, dict(self._tables), dict(self.waiting))
+        return self.catalog
+
+    def mirrors(self, name: Name) -> bool:
+        return name.database == self.database
+
+    def matters(self, name: Name) -> bool:
+        return self.mirrors(name) or bool(self.children(name))
+
+    def followed(self, name: Name) -> Table | None:
+        return self._followed.get(name)
+
+    def shown(self, name: Name) -> Table | None:
+        return self._shown.get(name)
+
+    def known(self) -> dict[Name, Table]:
+        """The best definition of each name: that of a frozen table, if no other."""
+        return self._shown | self._followed
+
+    def names(self) -> set[Name]:
+        return {*self._followed, *self._shown, *self.waiting}
+
+    def children(self, parent: Name) -> list[Table]:
+        return [
+            table
+            for table in self.known().values()
+            if any(key.acts and key.parent == parent for key in table.definition.foreign_keys)
+        ]
+
+    def add(self, name: Name, definition: Definition, state: State, snapshot: int = 0) -> Table:
+        self.tables_ever += 1
+        state = state if self.mirrors(name) else State.WATCHED
+        stored = stored_name(name.table, self.tables_ever)
+        table = Table(stored, name, definition, state, time.time(), snapshot)
+        self.waiting.pop(name, None)
+        self.put(table)
+        return table
+
+    def put(self, table: Table) -> None:
+        self.remove(self._tables.get(table.stored))
+        self._tables[table.stored] = table
+        if table.takes_changes:
+            self._followed[table.name] = table
+        if table.shown:
+            self._shown[table.name] = table
+        self._changed = True
+
+    def remove(self, table: Table | None) -> None:
+        if table and self._tables.pop(table.stored, None):
+            for index in self._followed, self._shown:
+                if table.name in index and index[table.name].stored == table.stored:
+                    del index[table.name]
+            self._changed = True
+
+    def go_live(self, table: Table) -> None:
+        self.remove(self.shown(table.name))
+        self.put(replace(table, state=State.LIVE, since=time.time(), snapshot=0))
+
+    def wait(self, name: Name, wait: Wait) -> None:
+        """Stop following a table until it has been copied again."""
+        table, earlier = self.followed(name), self.waiting.get(name)
+        if table and table.state is State.LIVE:
+            self.put(replace(table, state=State.FROZEN, since=time.time()))
+        else:
+            self.remove(table)
+        if (earlier and earlier.needs_snapshot) or (table and table.snapshot):
+            wait = replace(wait, needs_snapshot=True)
+        if wait == earlier:
+            return
+        if wait.held:
+            log.error("%s is held: %s", name, wait.reason)
+        elif table and self.mirrors(name):
+            log.warning("%s will be copied again: %s", name, wait.reason)
+        self.waiting[name] = wait
+        self._changed = True
+
+    def wait_all(self, names: Iterable[Name], wait: Wait) -> None:
+        for name in list(names):
+            if name not in self.waiting:
+                self.wait(name, wait)
+
+    def forget(self, name: Name) -> None:
+        """MySQL no longer has this table."""
+        if shown := self.shown(name):
+            self.put(replace(shown, state=State.SET_ASIDE, since=time.time()))
+        self.remove(self.followed(name))
+        self._changed |= self.waiting.pop(name, None) is not None
+
+    def expire(self) -> None:
+        for table in list(self._tables.values()):
+            if table.state is State.SET_ASIDE and table.since + SET_ASIDE_SECONDS < time.time():
+                self.remove(table)
+
+    def _hold_back_orphans(self) -> None:
+        """With no definition of a parent, nothing says which changes cascade through it."""
+        while orphans := [
+            (table.name, key.parent)
+            for table in self._followed.values()
+            for key in table.definition.foreign_keys
+            if key.acts and key.parent in self.waiting and key.parent not in self._shown
+        ]:
+            for name, parent in orphans:
+                cause = self.waiting[parent]
+                reason = f"its foreign key depends on {parent} ({cause.reason})"
+                self.wait(name, replace(cause, reason=reason))

@@ -1,0 +1,64 @@
+"""Makes the stored tables match the holdings: it adds before a commit, and removes after."""
+
+from collections import defaultdict
+
+from changes.catalog import Table
+from changes.errors import Fatal
+from changes.messages import ROW, SIGN, VERSION
+from storage import sql, stored_table
+from storage.engine import Engine, Rejected, rows
+from storage.holdings import Holdings
+from storage.slots import Slots
+
+_OURS = {ROW, SIGN, VERSION, stored_table.SLOT, stored_table.HASH}
+
+
+def extend(engine: Engine, before: Holdings, after: Holdings) -> dict[str, str]:
+    """Returns the tables that ClickHouse will not have, with the reasons."""
+    rejected = {}
+    for stored, table in after.tables.items():
+        old = before.tables.get(stored)
+        if old is None or old.definition is not table.definition:
+            statement = stored_table.grow(old, table) if old else stored_table.create(table)
+            try:
+                if statement:
+                    engine.run(statement)
+            except Rejected as error:
+                rejected[stored] = f"ClickHouse rejects its definition: {error!s:.500}"
+    return rejected
+
+
+def retire(slots: Slots, before: Holdings, after: Holdings) -> None:
+    for stored, old in before.tables.items():
+        table = after.tables.get(stored)
+        if table is None:
+            slots.retire(stored)
+        elif old.definition is not table.definition:
+            if statement := stored_table.drop_columns(stored, _columns(old) - _columns(table)):
+                slots.later(statement)
+
+
+def remove_strays(engine: Engine, holdings: Holdings) -> None:
+    """What a run added and did not commit, or committed and did not get to remove."""
+    in_data = f"database = {sql.text(sql.DATA)}"
+    found = defaultdict(set)
+    for stored, column in rows(
+        engine,
+        f"SELECT table, name FROM system.columns WHERE {in_data}"
+        f" AND table IN (SELECT name FROM system.tables WHERE {in_data} AND engine != 'View')",
+    ):
+        found[stored.decode()].add(column.decode())
+    if missing := holdings.tables.keys() - found.keys():
+        raise Fatal(
+            f"The stored table {stored_table.table_name(min(missing))} is gone, so the store is"
+            " no longer whole. Restore it from a backup, or sync into a new target."
+        )
+    for stored, columns in found.items():
+        if stored not in holdings.tables:
+            engine.run(f"DROP TABLE {stored_table.table_name(stored)} SYNC")
+        elif drop := stored_table.drop_columns(stored, columns - _columns(holdings.tables[stored])):
+            engine.run(drop)
+
+
+def _columns(table: Table) -> set[str]:
+    return {*stored_table.column_names(table.definition.columns), *_OURS}

@@ -1,0 +1,1 @@
+"""Works out the rows that the binlog implies but does not hold."""

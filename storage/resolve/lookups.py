@@ -1,0 +1,67 @@
+"""Finds stored rows as they stand, those of the coming commit included."""
+
+from collections.abc import Collection, Sequence
+
+import pyarrow as pa
+
+from changes.links import PRINTABLE, collated, ignores_case
+from changes.messages import SIGN
+from storage import sql, stored_table
+from storage.engine import Engine, Rejected
+from storage.resolve.replay import Tie, Unresolved
+from storage.resolve.shape import Row, Shape
+
+MOST_CELLS = 8 << 20
+"""A cascade that reaches more values than this at once is left to a new copy."""
+_MOST_BYTES = 256 << 20
+
+
+class Lookups:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def by_key(self, shape: Shape, keys: Collection[Row]) -> list[Row]:
+        names = shape.key_names
+        return self._find(shape, self._among(shape, names, names), shape.arrow(list(keys), names))
+
+    def by_content(self, shape: Shape, contents: Collection[Row], most_alike: int) -> list[Row]:
+        names, row_hash = shape.names[:-1], stored_table.row_hash(shape.table.definition)
+        where = f"{stored_table.HASH} IN (SELECT {row_hash} FROM {self._engine.given})"
+        limit = f"LIMIT {most_alike} BY {', '.join(names)}"
+        return self._find(shape, where, shape.arrow(list(contents), names), limit)
+
+    def by_reference(self, tie: Tie, values: Collection[Row]) -> list[Row]:
+        """Also every row whose text might equal one of the values under its collation."""
+        shape, columns = tie.child, tie.link.columns
+        compared = [f"lower({c.stored})" if ignores_case(c) else c.stored for c in columns]
+        refers = " OR ".join(
+            [
+                self._among(shape, compared, tie.link.key.columns),
+                *(f"NOT match({c.stored}, {sql.text(PRINTABLE)})" for c in columns if collated(c)),
+            ]
+        )
+        # Finding the keys first keeps FINAL, and all other columns, to the rows that matter.
+        key = ", ".join(stored_table.sorting_key(shape.table.definition))
+        table = stored_table.table_name(shape.table.stored)
+        where = f"({key}) IN (SELECT {key} FROM {table} WHERE {refers})"
+        return self._find(shape, where, shape.arrow(list(values), tie.names))
+
+    def _among(self, shape: Shape, compared: Sequence[str], names: Sequence[str]) -> str:
+        types = {c.stored: sql.stored_type(c) for c in shape.table.definition.columns}
+        given = (f"CAST({name} AS {types.get(name, 'String')})" for name in names)
+        return f"({', '.join(compared)}) IN (SELECT {', '.join(given)} FROM {self._engine.given})"
+
+    def _find(self, shape: Shape, where: str, given: pa.Table, limit_by: str = "") -> list[Row]:
+        table = shape.table
+        most = max(MOST_CELLS // len(shape.names), len(given))
+        try:
+            found = self._engine.select(
+                f"SELECT {', '.join(shape.names)} FROM {stored_table.table_name(table.stored)} FINAL"
+                f" WHERE {SIGN} > 0 AND {where} {limit_by}"
+                f" SETTINGS max_result_rows = {most}, max_result_bytes = {_MOST_BYTES}",
+                stored_table.as_stored(table.definition, given),
+            )
+        except Rejected as error:
+            reason = f"the stored rows that a change depends on cannot be read: {error!s:.300}"
+            raise Unresolved(table.stored, reason) from None
+        return shape.rows(found)

@@ -1,0 +1,189 @@
+"""Gives each commit a partition in each table that it writes, and folds those into partition 0.
+
+A slot is folded only once no running query can have an earlier watermark than its commit.
+"""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import NamedTuple
+
+from changes.catalog import State, Table
+from changes.messages import VERSION
+from storage import sql, stored_table
+from storage.engine import OWN_QUERIES, Engine, rows
+
+LONGEST_GRACE_SECONDS = 60
+"""A query that reaches a view for the first time after running this long may have to retry."""
+
+_SLOTS_WORTH_FOLDING = 4
+_OLDEST_SLOT_SECONDS = 1.5
+_MOST_SLOTS = 64
+_CHECK_SECONDS = 0.1
+
+log = logging.getLogger(__name__)
+
+
+class _Slot(NamedTuple):
+    number: int
+    committed_at: float
+
+
+class _Chore(NamedTuple):
+    committed_at: float
+    statement: str
+
+
+class Slots:
+    """The applier's thread opens and commits slots. A thread of its own folds them."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._open: dict[str, int] = {}
+        self._committed: dict[str, list[_Slot]] = {}
+        self._chores: deque[_Chore] = deque()
+        self._state = threading.Condition()
+        self._folding = threading.Lock()
+        self._stopping = False
+        self._error: Exception | None = None
+        self._thread = threading.Thread(target=self._work, name="fold", daemon=True)
+
+    def recover(self, tables: dict[str, Table], watermark: int) -> None:
+        """Drop what no commit covers, take up what one does, and begin folding."""
+        staged = rows(
+            self._engine,
+            "SELECT DISTINCT table FROM system.parts"
+            f" WHERE database = {sql.text(sql.DATA)} AND active AND partition_id != '0'",
+        )
+        for table in (tables[stored.decode()] for (stored,) in staged):
+            slots = rows(
+                self._engine,
+                f"SELECT {stored_table.SLOT} AS slot, max({VERSION})"
+                f" FROM {stored_table.table_name(table.stored)} WHERE slot != 0 GROUP BY slot",
+            )
+            # A snapshot's changes are staged, under their old versions, only as it goes live.
+            covered = 0 if table.state is State.COPYING and table.snapshot else watermark
+            if uncommitted := [slot for slot, version in slots if version > covered]:
+                self._engine.run(stored_table.drop_slots(table.stored, uncommitted))
+            if kept := [_Slot(n, time.monotonic()) for n, version in slots if version <= covered]:
+                self._committed[table.stored] = kept
+        self._thread.start()
+
+    def close(self) -> None:
+        with self._state:
+            self._stopping = True
+            self._state.notify_all()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    @property
+    def most_unfolded(self) -> int:
+        with self._state:
+            return max(map(len, self._committed.values()), default=0)
+
+    def open(self, stored: str) -> int:
+        """The slot of the coming commit. Waits while folding is far behind."""
+        with self._state:
+            while len(self._committed.get(stored, ())) >= _MOST_SLOTS and not self._error:
+                self._state.wait()
+            self.check()
+            if stored not in self._open:
+                taken = {slot.number for slot in self._committed.get(stored, ())}
+                self._open[stored] = next(n for n in count(1) if n not in taken)
+            return self._open[stored]
+
+    def discard(self, stored: str) -> None:
+        if stored in self._open:
+            self._engine.run(stored_table.drop_slots(stored, [self._open.pop(stored)]))
+
+    def commit(self) -> None:
+        with self._state:
+            for stored, number in self._open.items():
+                self._committed.setdefault(stored, []).append(_Slot(number, time.monotonic()))
+            self._open = {}
+            self._state.notify_all()
+
+    def retire(self, stored: str) -> None:
+        """Drop a table once no query from before now is running."""
+        with self._state:
+            self._committed.pop(stored, None)
+        self.later(f"DROP TABLE IF EXISTS {stored_table.table_name(stored)} SYNC")
+
+    def later(self, statement: str) -> None:
+        with self._state:
+            self._chores.append(_Chore(time.monotonic(), statement))
+            self._state.notify_all()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        with self._folding:
+            yield
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+    def tidy(self, everything: bool) -> None:
+        """Fold what is due, or all that may be folded."""
+        now = time.monotonic()
+        with self._state:
+            due = [
+                stored
+                for stored, slots in self._committed.items()
+                if everything
+                or len(slots) >= _SLOTS_WORTH_FOLDING
+                or slots[0].committed_at < now - _OLDEST_SLOT_SECONDS
+            ]
+        if not (due or self._chores):
+            return
+        oldest_query = now - self._longest_query_seconds()
+        for stored in due:
+            if everything or not self._stopping:
+                self._fold(stored, max(oldest_query, now - LONGEST_GRACE_SECONDS))
+        while self._chores and self._chores[0].committed_at <= oldest_query:
+            with self._folding:
+                self._engine.run(self._chores.popleft().statement)
+
+    def _work(self) -> None:
+        try:
+            while True:
+                with self._state:
+                    if not self._stopping:
+                        self._state.wait(
+                            _CHECK_SECONDS if self._committed or self._chores else None
+                        )
+                    if self._stopping:
+                        return
+                self.tidy(everything=False)
+        except Exception as error:
+            with self._state:
+                self._error = error
+                self._state.notify_all()
+
+    def _fold(self, stored: str, committed_before: float) -> None:
+        with self._folding:
+            with self._state:
+                slots = self._committed.get(stored, [])
+                numbers = [slot.number for slot in slots if slot.committed_at <= committed_before]
+            if not numbers:
+                return
+            # Between the two a row is there twice, which FINAL does not show.
+            self._engine.run(stored_table.fold(stored, numbers))
+            self._engine.run(stored_table.drop_slots(stored, numbers))
+            with self._state:
+                del slots[: len(numbers)]
+                if not slots:
+                    self._committed.pop(stored, None)
+                self._state.notify_all()
+
+    def _longest_query_seconds(self) -> float:
+        [(seconds,)] = rows(
+            self._engine,
+            "SELECT max(elapsed) FROM system.processes"
+            f" WHERE Settings['log_comment'] != {sql.text(OWN_QUERIES)}",
+        )
+        return float(seconds)

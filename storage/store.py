@@ -1,0 +1,198 @@
+"""ClickHouse as a `Target`.
+
+A view shows the rows whose version is at most that of the last commit, the watermark. That alone
+would not do, as a merge would replace a committed row with an uncommitted one. But merges never
+cross partitions. So:
+
+1. The rows of a commit are staged in a partition of their own, a slot, in each table.
+2. One row in `commits` raises the watermark, for all tables at once.
+3. Once no running query can have an earlier watermark, the slot is folded into partition 0.
+4. At start-up, before any write, the slots above the watermark are dropped.
+"""
+
+import logging
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from typing import Protocol
+
+from changes.catalog import Catalog, State
+from changes.errors import Fatal, Unavailable
+from changes.messages import Commit, Copied, Joined, Message, Progress, Rewind, Rows, message_bytes
+from changes.plain import pack_commit
+from changes.schema import Name
+from storage import books, layout
+from storage.engine import Engine
+from storage.holdings import Holdings
+from storage.resolve.spool import Spool
+from storage.slots import Slots
+from storage.staging import Staging
+
+_BATCH_BYTES = 96 << 20
+_SHORTEST_FLUSH_INTERVAL, _LONGEST_FLUSH_INTERVAL = 0.05, 2
+_FREE_SLOTS = 6
+_MISSED = "this target joined the stream after the table's start"
+
+log = logging.getLogger(__name__)
+
+
+class Views(Protocol):
+    def reload(self) -> None:
+        """Find out which views there are."""
+
+    def check(self, holdings: Holdings) -> None:
+        """Raise `Fatal` if showing these would harm something that is not ours."""
+
+    def show(self, holdings: Holdings, watermark: int) -> list[str]:
+        """Make the views match. Returns statements to run once no older query is running."""
+
+
+class _Buffer:
+    def __init__(self) -> None:
+        self.messages: list[Rows | Copied] = []
+        self.size = 0
+
+    def add(self, message: Rows | Copied) -> None:
+        self.messages.append(message)
+        self.size += message_bytes(message)
+
+    def take(self) -> list[Rows | Copied]:
+        messages, self.messages, self.size = self.messages, [], 0
+        return messages
+
+
+class Store:
+    def __init__(self, engine: Engine, views: Views) -> None:
+        self._engine, self._views = engine, views
+        self._workers = ExitStack()
+        self._recovered = False
+
+    @property
+    def flush_interval(self) -> float:
+        """Each slot slows readers down, so commits are spaced out while a query keeps slots open."""
+        if self._whole.messages and not any(isinstance(m, Rows) for m in self._whole.messages):
+            return (
+                _LONGEST_FLUSH_INTERVAL  # Nobody waits for copied rows, and big parts merge less.
+            )
+        crowding = max(0, self._slots.most_unfolded - _FREE_SLOTS)
+        return min(_LONGEST_FLUSH_INTERVAL, _SHORTEST_FLUSH_INTERVAL * (1 + 2 * crowding))
+
+    def recover(self) -> Progress | None:
+        self._recovered = False
+        self._workers.close()
+        self._last = books.read_last(self._engine)
+        holdings = self._last.holdings if self._last else Holdings()
+        watermark = self._last.commit.version if self._last else 0
+        books.create(self._engine)
+        self._slots = self._workers.enter_context(closing(Slots(self._engine)))
+        self._views.reload()
+        for statement in self._views.show(holdings, watermark):
+            self._engine.run(statement)
+        layout.remove_strays(self._engine, holdings)
+        self._spool = Spool(self._engine)
+        self._spool.recover(holdings, watermark)
+        self._slots.recover(holdings.tables, watermark)
+        self._staging = Staging(self._engine, self._slots, self._spool, holdings)
+        self._workers.callback(self._staging.close)
+        self._whole, self._open = _Buffer(), _Buffer()
+        """Messages that a commit has followed, and those since."""
+        self._commit: Commit | None = None
+        self._catalog: Catalog | Joined | None = None
+        self._spilled, self._recovered = False, True
+        return Progress(self._last.commit, holdings.catalog) if self._last else None
+
+    def apply(self, message: Message) -> None:
+        match message:
+            case Rows() | Copied():
+                self._open.add(message)
+                if self._open.size > _BATCH_BYTES:
+                    self.flush()
+                    self._spilled = True
+                    self._staging.write(self._open.take())
+            case Catalog() | Joined():
+                self.flush()
+                self._catalog = message
+            case Commit():
+                self._take_commit(message)
+            case Rewind():
+                self.flush()
+                self.recover()
+
+    def flush(self) -> None:
+        self._slots.check()
+        commit, self._commit = self._commit, None
+        if commit is None or self._changes_nothing(commit):
+            return
+        before = self._last.holdings if self._last else Holdings()
+        self._staging.write(self._whole.take())
+        if self._catalog:
+            self._change_catalog(self._catalog)
+        holdings, self._catalog, self._spilled = self._staging.holdings, None, False
+        self._last = books.write(self._engine, self._last, commit, holdings)
+        self._slots.commit()
+        if holdings is not before:
+            for statement in self._views.show(holdings, commit.version):
+                self._slots.later(statement)
+            layout.retire(self._slots, before, holdings)
+            self._spool.forget_all_but(holdings)
+
+    def wanted_copies(self) -> dict[Name, str]:
+        return self._last.holdings.wanted_copies() if self._last else {}
+
+    def close(self) -> None:
+        """Leaves the store at its quickest to read, if it can."""
+        if self._recovered:
+            self._slots.close()
+            with suppress(Unavailable):
+                self._slots.tidy(everything=True)
+        self._workers.close()
+
+    def _take_commit(self, commit: Commit) -> None:
+        if self._last and commit.origin != self._last.commit.origin:
+            self._leave_stream()
+        for message in self._open.take():
+            self._whole.add(message)
+        self._commit = commit
+        if self._catalog or self._spilled or self._whole.size > _BATCH_BYTES:
+            self.flush()
+
+    def _changes_nothing(self, commit: Commit) -> bool:
+        """An idle source commits to say that it is alive, which is not worth a write."""
+        if self._last is None or self._whole.messages or self._catalog or self._spilled:
+            return False
+        last = self._last.commit
+        return pack_commit(replace(commit, version=last.version, as_of=last.as_of)) == pack_commit(
+            last
+        )
+
+    def _leave_stream(self) -> None:
+        joined = self._catalog
+        if not isinstance(joined, Joined):
+            raise Fatal(
+                "The target belongs to another source. Give each source a target of its own."
+            )
+        log.warning("the source began a new stream, so all of the old one is removed")
+        books.erase(self._engine)
+        self.recover()
+        self._catalog = joined
+
+    def _change_catalog(self, change: Catalog | Joined) -> None:
+        """All that may come before the commit: nothing here alters what a reader sees."""
+        catalog = change.catalog if isinstance(change, Joined) else change
+        missed = {}
+        if isinstance(change, Joined):
+            missed = {s: _MISSED for s, t in catalog.tables.items() if t.state is not State.WATCHED}
+        else:
+            for snapshot in {
+                table.snapshot
+                for stored, table in self._staging.holdings.followed.items()
+                if table.snapshot and stored in catalog.tables and catalog.tables[stored].shown
+            }:
+                self._staging.catch_up(snapshot)
+        before = self._staging.holdings
+        holdings = before.following(catalog, missed)
+        self._views.check(holdings)
+        with self._slots.paused():
+            rejected = layout.extend(self._engine, before, holdings)
+        for stored, reason in rejected.items():
+            log.error("%s is held: %s", catalog.tables[stored].name, reason)
+        self._staging.use(before.following(catalog, missed | rejected) if rejected else holdings)
