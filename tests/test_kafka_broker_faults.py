@@ -115,20 +115,15 @@ def test_nothing_is_lost_or_doubled_when_the_broker_is_killed_under_load(broker)
         broker.start()
 
 
-def segment(topic):
-    [path] = (topic.broker.folder / "data" / f"{topic.name}-0").glob("*.log")
-    return path
-
-
 def test_a_lost_tail_is_written_again_and_stops_only_an_applier_that_had_read_it(broker):
     with Topic(broker) as topic:
         target = topic.capture(*START, rows(2), commit(2))
-        behind, kept = progress(topic.read()), segment(topic).stat().st_size
+        behind, kept = progress(topic.read()), topic.segment().stat().st_size
         send(target, rows(3), commit(3), rows(4), commit(4))
         ahead = progress(topic.read())
 
         broker.kill()
-        os.truncate(segment(topic), kept)
+        os.truncate(topic.segment(), kept)
         broker.start()
         with pytest.raises(Unavailable):
             send(target, rows(5), commit(5))
@@ -142,7 +137,12 @@ def test_a_lost_tail_is_written_again_and_stops_only_an_applier_that_had_read_it
         with pytest.raises(Fatal, match="lost the target's last commit"):
             topic.read(ahead)
         assert unrouted(topic.read(behind)) == [rows(3, 4), commit(4)]
-        assert unrouted(topic.read(ahead, start_over=True)) == [Joined(catalog()), commit(4)]
+        joined = topic.read(ahead, start_over=True)
+        origin = joined[1].origin
+        assert origin != ahead.commit.origin
+        assert unrouted(joined) == [Joined(catalog()), commit(4, origin)]
+        send(target, commit(5))
+        assert unrouted(topic.read(progress(joined))) == [commit(5, origin)]
 
 
 @pytest.mark.parametrize(
@@ -151,9 +151,9 @@ def test_a_lost_tail_is_written_again_and_stops_only_an_applier_that_had_read_it
 def test_a_byte_that_changed_on_the_brokers_disk_stops_the_applier(broker, place, error):
     with Topic(broker) as topic:
         target = topic.capture(*START)
-        offset, position = topic.bounds()[1], segment(topic).stat().st_size + place
+        offset, position = topic.bounds()[1], topic.segment().stat().st_size + place
         send(target, rows(2), commit(2), rows(3), commit(3))
-        with segment(topic).open("r+b") as file:
+        with topic.segment().open("r+b") as file:
             byte = os.pread(file.fileno(), 1, position)
             os.pwrite(file.fileno(), bytes([byte[0] ^ 1]), position)
         with pytest.raises(error, match=f"offset {offset}"):

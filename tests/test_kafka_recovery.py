@@ -225,7 +225,8 @@ def test_capture_begins_a_new_stream_if_its_catalog_is_gone_and_appliers_notice(
     topic.capture(catalog(), commit(5, "second"))
     with pytest.raises(Fatal, match=f"new stream.*{ADVICE}"):
         topic.read(after)
-    assert unrouted(topic.read(after, start_over=True)) == [Joined(catalog()), commit(5, "second")]
+    joined, first = topic.read(after, start_over=True)
+    assert (joined, first.version) == (Joined(catalog()), 5)
 
 
 def test_a_topic_that_was_deleted_and_made_again_is_noticed_by_both_ends(topic):

@@ -234,15 +234,6 @@ def test_captures_that_race_leave_one_unbroken_stream(topic):
     assert committed(topic.read()) == [*START, *expected]
 
 
-def test_a_topic_can_be_relayed_into_another(topic, kafka):
-    leave_a_tail(topic.capture(*START), 2)
-    topic.capture(rows(5), commit(5))
-    with Topic(kafka) as second:
-        second.capture(*topic.read())
-        assert committed(second.read()) == [*START, rows(5), commit(5)]
-        assert topic.read(second.recovered()) == []
-
-
 @pytest.mark.parametrize("named", [False, True])
 def test_the_group_has_the_offset_of_the_acknowledged_commit(topic, named):
     topic.capture(*START, rows(2), commit(2), rows(3), commit(3))

@@ -13,10 +13,12 @@ FORMAT = 1
 class Broken(Exception):
     """The stream cannot be followed any further."""
 
-    def __init__(self, problem: str, offset: int = 0) -> None:
+    def __init__(self, problem: str, offset: int = 0, forked: bool = False) -> None:
         super().__init__(problem)
         self.offset = offset
         """It can be joined again from here on."""
+        self.forked = forked
+        """What was read before may not be part of the topic's history."""
 
 
 def seal(fields: dict[str, Any]) -> tuple[bytes, int]:

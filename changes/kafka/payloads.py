@@ -5,10 +5,10 @@ import pyarrow as pa
 from changes.catalog import Catalog
 from changes.kafka.envelope import unreadable
 from changes.kafka.records import Kind, Record
-from changes.messages import Commit, Copied, Joined, Rows
+from changes.messages import Commit, Copied, Rows
 from changes.plain import pack_catalog, pack_commit, unpack_catalog, unpack_commit
 
-Carried = Catalog | Joined | Rows | Copied | Commit
+Carried = Catalog | Rows | Copied | Commit
 
 _STORED = b"stored"
 
@@ -17,8 +17,6 @@ def encode(message: Carried) -> tuple[Kind, memoryview]:
     match message:
         case Catalog():
             return Kind.CATALOG, memoryview(pack_catalog(message))
-        case Joined():
-            return Kind.JOINED, memoryview(pack_catalog(message.catalog))
         case Rows():
             return Kind.ROWS, _pack_tables(message.tables)
         case Copied():
@@ -32,8 +30,6 @@ def decode(last: Record, payload: pa.Buffer) -> Carried:
         match last.piece.kind:
             case Kind.CATALOG | Kind.REMINDER:
                 return unpack_catalog(payload.to_pybytes())
-            case Kind.JOINED:
-                return Joined(unpack_catalog(payload.to_pybytes()))
             case Kind.ROWS:
                 return Rows(_unpack_tables(payload))
             case Kind.COPIED:

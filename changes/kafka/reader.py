@@ -17,15 +17,21 @@ class Route(NamedTuple):
     topic_id: str
     offset: int
     checksum: int
+    fork: str = ""
+    """Added to the origin once a target has read records that Kafka then lost.
+
+    Capture gives out their versions and stored names again, so to that target it is a new stream.
+    """
 
 
-def routed(commit: Commit, topic_id: str, last: Record) -> Commit:
-    return replace(commit, route=Route(topic_id, last.offset, last.checksum)._asdict())
+def routed(commit: Commit, last: Record, topic_id: str, fork: str) -> Commit:
+    route = Route(topic_id, last.offset, last.checksum, fork)
+    return replace(commit, origin=commit.origin + fork, route=route._asdict())
 
 
 class Reader:
     def __init__(self, after: Route) -> None:
-        self._topic_id = after.topic_id
+        self._topic_id, self._fork = after.topic_id, after.fork
         self._committed = after.checksum
         self._joiner = Joiner(after.checksum)
 
@@ -42,5 +48,5 @@ class Reader:
         message = payloads.decode(record, payload)
         if isinstance(message, Commit):
             self._committed = record.checksum
-            return routed(message, self._topic_id, record)
+            return routed(message, record, self._topic_id, self._fork)
         return message

@@ -32,7 +32,6 @@ class Kind(StrEnum):
     CATALOG = "catalog"
     REMINDER = "reminder"
     """The current catalog once more, so that retention cannot remove the only one."""
-    JOINED = "joined"
     ROWS = "rows"
     COPIED = "copied"
     COMMIT = "commit"
@@ -124,6 +123,7 @@ class Joiner:
                 f"the record at offset {offset} does not follow the last one that was read, so"
                 " Kafka has lost records or capture has begun a new stream",
                 offset,
+                forked=True,
             )
         if piece.start != self._filled or not 0 <= piece.size <= LARGEST_PAYLOAD:
             raise unreadable(offset)

@@ -1,6 +1,7 @@
 """An applier's end of a topic."""
 
 import logging
+import secrets
 import threading
 from collections import OrderedDict
 from collections.abc import Generator, Iterator
@@ -80,8 +81,8 @@ class KafkaSource:
         with self._lock:
             known = next(iter(self._commits.values()), None)
         if known and (table := known.catalog.followed.get(name)):
-            request = Request(known.commit.origin, table.stored, reason[:_REASON_CHARACTERS])
-            self._courier.ask(request)
+            origin = known.commit.origin.removesuffix(known.commit.route["fork"])
+            self._courier.ask(Request(origin, table.stored, reason[:_REASON_CHARACTERS]))
 
     def _remember(self, progress: Progress) -> None:
         with self._lock:
@@ -109,6 +110,7 @@ class KafkaSource:
 
     def _messages(self, partition: Partition, after: Progress | None) -> Iterator[Message | None]:
         opening = self._open(partition, after)
+        fork = after.commit.route.get("fork", "") if after else ""
         while True:
             try:
                 route = yield from opening
@@ -118,7 +120,9 @@ class KafkaSource:
                 if not self._start_over:
                     raise self._stop(error) from error
                 log.warning("Starting over with topic %s: %s.", self._address.topic, error)
-                opening = _join(partition, error.offset)
+                if error.forked:
+                    fork = f"+{secrets.token_hex(4)}"
+                opening = _join(partition, error.offset, fork)
             yield Rewind()
 
     def _open(
@@ -130,7 +134,7 @@ class KafkaSource:
             self.acknowledge(after.commit)
             return route
         if partition.bounds()[0]:
-            return (yield from _join(partition, 0))
+            return (yield from _join(partition, 0, fork=""))
         return Route(str(partition.topic.id), offset=-1, checksum=0)
 
     def _follow(self, partition: Partition, after: Route) -> Iterator[Message | None]:
@@ -171,11 +175,12 @@ def _resume(partition: Partition, commit: Commit) -> Route:
     if route.offset >= start:
         found = tail.readable(partition.forward(route.offset, min(route.offset + 1, end)))
         if [record.checksum for record in found] != [route.checksum]:
-            raise Broken(f"Kafka has lost the target's last commit, at offset {route.offset}")
+            problem = f"Kafka has lost the target's last commit, at offset {route.offset}"
+            raise Broken(problem, forked=True)
     return route
 
 
-def _join(partition: Partition, earliest: int) -> Generator[Message, None, Route]:
+def _join(partition: Partition, earliest: int, fork: str) -> Generator[Message, None, Route]:
     start, end = partition.bounds()
     found = tail.survey(partition, max(start, earliest), end)
     if not (progress := tail.progress(partition, start, found)):
@@ -183,7 +188,7 @@ def _join(partition: Partition, earliest: int) -> Generator[Message, None, Route
             f"Topic {partition.topic.name} has no commit to join at from offset"
             f" {max(start, earliest)} on. Capture writes one when it runs."
         )
-    commit = routed(progress.commit, str(partition.topic.id), found.commit[-1])
+    commit = routed(progress.commit, found.commit[-1], str(partition.topic.id), fork)
     yield Joined(progress.catalog)
     yield commit
     return Route(**commit.route)

@@ -9,7 +9,7 @@ from changes.kafka import payloads, records
 from changes.kafka.envelope import Broken
 from changes.kafka.partition import Entry, Partition
 from changes.kafka.records import Joiner, Kind, Record
-from changes.messages import Commit, Joined, Progress
+from changes.messages import Commit, Progress
 
 # So many records of others, with none of ours after them, mean that the topic is not ours.
 _FOREIGN_RECORDS = 1000
@@ -45,8 +45,6 @@ def progress(partition: Partition, start: int, tail: Tail) -> Progress | None:
         return None
     commit = _first_message(tail.commit)
     catalog = _first_message(readable(partition.forward(last.catalog, last.offset)), last.catalog)
-    if isinstance(catalog, Joined):
-        catalog = catalog.catalog
     if isinstance(commit, Commit) and isinstance(catalog, Catalog):
         return Progress(commit, catalog)
     return None

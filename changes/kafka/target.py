@@ -25,6 +25,11 @@ _REMINDER_BYTES = 256 << 20
 
 
 class KafkaTarget:
+    flush_interval = 0.05
+    """A commit is sent at once. `flush` only waits for the broker's answer."""
+
+    flush_interval = 0.0
+
     def __init__(self, url: str) -> None:
         self._address = parse(url)
         self._connections = ExitStack()
@@ -61,8 +66,10 @@ class KafkaTarget:
                 self.recover()
             case Commit():
                 self._commit(message)
-            case Catalog() | Joined():
-                self._catalog = message.catalog if isinstance(message, Joined) else message
+            case Joined():
+                raise Fatal("A topic can be filled only straight from MySQL.")
+            case Catalog():
+                self._catalog = message
                 self._write_catalog(*payloads.encode(message))
             case _:
                 self._write(*payloads.encode(message))

@@ -8,7 +8,7 @@ from changes.kafka.topics import BATCH_BYTES
 
 _RECORD_OVERHEAD = 256
 """More than the envelope, the fields and Kafka's own framing add to a piece's data."""
-_CATALOGS = (Kind.CATALOG, Kind.JOINED, Kind.REMINDER)
+_CATALOGS = (Kind.CATALOG, Kind.REMINDER)
 
 
 def claim(partition: Partition, writer: int) -> int:

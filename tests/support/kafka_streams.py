@@ -178,3 +178,8 @@ class Topic:
     def values(self):
         with self.partition() as partition:
             return [entry.value for entry in partition.forward(*partition.bounds())]
+
+    def segment(self):
+        """The broker's one file of records."""
+        [path] = (self.broker.folder / "data" / f"{self.name}-0").glob("*.log")
+        return path
