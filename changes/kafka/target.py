@@ -25,10 +25,8 @@ _REMINDER_BYTES = 256 << 20
 
 
 class KafkaTarget:
-    flush_interval = 0.05
-    """A commit is sent at once. `flush` only waits for the broker's answer."""
-
     flush_interval = 0.0
+    """A commit is sent at once. `flush` only waits for the broker's answer."""
 
     def __init__(self, url: str) -> None:
         self._address = parse(url)
