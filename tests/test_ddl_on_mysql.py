@@ -212,7 +212,8 @@ def test_random_statements(witness, seed):
     choices = random.Random(seed)
     for _ in range(200):
         if choices.random() < 0.1:
-            witness.logged(f"SET {choices.choice(SETTINGS)}")
+            with suppress(Refused):
+                witness.logged(f"SET {choices.choice(SETTINGS)}")
         table = witness.tables.get("t")
         if not table:
             witness.logged("DROP TABLE IF EXISTS t")

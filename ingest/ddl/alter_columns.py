@@ -89,7 +89,8 @@ def _with_default(old: Column, clause: SetDefault, session: Session) -> Column:
     if old.default is None and (old.kind in _NUMBERS or old.generated or clause.default is None):
         return old
     if clause.default is None:
-        return replace(old, default=implicit(old))
+        # A definition from information_schema may have a stand-in for its first label.
+        return replace(old, default=None if old.labels and not old.nullable else implicit(old))
     if isinstance(clause.default, Now):
         return replace(old, default=None)
     return replace(old, default=default_for(old, clause.default, True, session))

@@ -65,7 +65,10 @@ class Clauses:
 
 def read_clauses(reader: Reader, database: str) -> Clauses:
     clauses = Clauses()
-    for item in reader.items():
+    items = reader.items()
+    for item in items:
+        # Alone, as in a dump, these two do nothing to an InnoDB table.
+        clauses.may_copy |= len(items) > 1 and bool(item.at("DISABLE KEYS", "ENABLE KEYS"))
         match item.take("ADD", "DROP", "MODIFY", "CHANGE", "RENAME", "ALTER"):
             case "ADD":
                 _add(item, clauses, database)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from changes.schema import KINDS, Column, Kind
-from ingest.ddl.charsets import Declared, width
+from ingest.ddl.charsets import WIDE, Declared, width
 from ingest.ddl.literals import Bits, Literal, Text, read_literal
 from ingest.ddl.reader import Reader
 from ingest.ddl.session import Mode, Session, Unreadable
@@ -152,6 +152,7 @@ def _label(label: Literal, charset: str, session: Session) -> str:
         raise Unreadable
     if isinstance(label, Bits):
         label = Text(label.data, "binary", "binary")
-    if not isinstance(label, Text):
+    # Sent as UTF-16, a label can keep its zero bytes.
+    if not isinstance(label, Text) or label.via in WIDE:
         raise Unreadable
     return label.characters(charset, session.server).rstrip(" ")
