@@ -69,7 +69,9 @@ class Sync:
 
     def start(self):
         """Start again after `stop` or `kill`."""
-        self._child = Child(self._command, Path(self._folder.name, "sync.log"), self._env)
+        log = Path(self._folder.name, "sync.log")
+        self._earlier_starts = log.read_text().count("following") if log.exists() else 0
+        self._child = Child(self._command, log, self._env)
         self.process = self._child.process
 
     def stop(self):
@@ -93,6 +95,10 @@ class Sync:
     def wait_until(self, ready, what="a condition", seconds=PATIENCE):
         """Poll `ready`, failing at once if sync exits."""
         self._child.wait_until(ready, what, seconds)
+
+    def wait_until_following(self):
+        """For a sync from MySQL: until this run has opened its target and its binlog."""
+        self.wait_until(lambda: self.log().count("following") > self._earlier_starts, "its start")
 
     def wait_until_equal(self, server, database, seconds=120):
         found = []
