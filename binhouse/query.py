@@ -1,8 +1,9 @@
 """`binhouse query`: through a running sync if there is one, else on the folder itself."""
 
 import time
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,19 +17,30 @@ if TYPE_CHECKING:
 _PATIENCE_SECONDS = 30
 _TRIES = 3
 
+Reader = Callable[[str, str], Iterator[bytes]]
+"""Takes SQL and the name of a format. Read each answer to its end before asking again."""
+
 
 def run_query(target: str, sql: str, output_format: str) -> Iterator[bytes]:
+    with open_reader(target) as read:
+        yield from read(sql, output_format)
+
+
+@contextmanager
+def open_reader(target: str) -> Iterator[Reader]:
     if "://" in target:
         raise Fatal("A query needs the folder that sync writes to, not an address.")
     folder = Path(target)
-    try:
-        if not is_store(folder):
-            raise Fatal(
-                f"There is no store in {folder}. Make one: binhouse sync mysql://… {folder}"
-            )
-        yield from _query_folder(folder, sql, output_format)
-    except PermissionError:
-        raise Fatal(f"Only its owner can open the store {folder}. Run this as that user.") from None
+    with ExitStack() as stack:
+        try:
+            if not is_store(folder):
+                raise Fatal(
+                    f"There is no store in {folder}. Make one: binhouse sync mysql://… {folder}"
+                )
+            reader = _folder_reader(folder, stack)
+        except PermissionError:
+            raise query_socket.not_the_owner(folder) from None
+        yield reader
 
 
 def answer(engine: "Engine", sql: str, output_format: str) -> Iterator[bytes]:
@@ -51,20 +63,16 @@ def answer(engine: "Engine", sql: str, output_format: str) -> Iterator[bytes]:
                 raise Fatal(str(error)) from None
 
 
-def _query_folder(folder: Path, sql: str, output_format: str) -> Iterator[bytes]:
+def _folder_reader(folder: Path, stack: ExitStack) -> Reader:
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while not (connection := query_socket.connect(folder)):
+    while not query_socket.is_served(folder):
         # The engine takes a moment to load, which a query through the socket is spared.
         from storage.embedded import Embedded, InUse
 
         try:
-            engine = Embedded(folder)
+            return partial(answer, stack.enter_context(closing(Embedded(folder))))
         except InUse:
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.05)
-            continue
-        with closing(engine):
-            yield from answer(engine, sql, output_format)
-        return
-    yield from query_socket.ask(connection, sql, output_format)
+    return partial(query_socket.ask, folder)

@@ -72,13 +72,13 @@ class QueryServer:
 
 
 def is_served(folder: Path) -> bool:
-    connection = connect(folder)
+    connection = _connect(folder)
     if connection:
         connection.close()
     return connection is not None
 
 
-def connect(folder: Path) -> socket.socket | None:
+def _connect(folder: Path) -> socket.socket | None:
     """None if no sync is listening."""
     connection = socket.socket(socket.AF_UNIX)
     try:
@@ -86,14 +86,20 @@ def connect(folder: Path) -> socket.socket | None:
             connection.connect(address)
     except PermissionError:
         connection.close()
-        raise Fatal(f"Only its owner can open the store {folder}. Run this as that user.") from None
+        raise not_the_owner(folder) from None
     except OSError:
         connection.close()
         return None
     return connection
 
 
-def ask(connection: socket.socket, sql: str, output_format: str) -> Iterator[bytes]:
+def not_the_owner(folder: Path) -> Fatal:
+    return Fatal(f"Only its owner can open the store {folder}. Run this as that user.")
+
+
+def ask(folder: Path, sql: str, output_format: str) -> Iterator[bytes]:
+    if not (connection := _connect(folder)):
+        raise Unavailable("sync has stopped. Run the query again.")
     with closing(connection), suppress(ConnectionError):
         connection.sendall(msgpack.packb([sql, output_format]))
         for part in _received(connection):

@@ -6,16 +6,13 @@ import signal
 import socket
 import threading
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 
 import xxhash
 
-from binhouse import folder
+from binhouse import targets
 from binhouse.pipeline import Pipeline
 from binhouse.progress import CopyProgress
-from binhouse.query import answer
-from binhouse.query_socket import QueryServer
 from changes.errors import Fatal
 from changes.messages import Source, Target
 
@@ -25,8 +22,7 @@ log = logging.getLogger(__name__)
 def run_sync(origin: str, destination: str, once: bool, start_over: bool) -> int:
     """Returns the exit code. The target is not touched until the source is known to be usable."""
     stopping = _stop_on_signals()
-    if "://" not in destination:
-        folder.check_for_sync(Path(destination))
+    targets.check_for_sync(destination)
     with ExitStack() as stack:
         source = stack.enter_context(closing(_source(origin, destination, once, start_over)))
         target = _target(origin, destination, stack)
@@ -62,26 +58,13 @@ def _source(origin: str, destination: str, once: bool, start_over: bool) -> Sour
 
 
 def _target(origin: str, destination: str, stack: ExitStack) -> Target:
-    if destination.startswith("kafka://") and origin.startswith("mysql://"):
-        from changes.kafka.target import KafkaTarget
+    if not destination.startswith("kafka://"):
+        return targets.open_store(destination, stack)[0]
+    if not origin.startswith("mysql://"):
+        raise Fatal("A topic can be filled only straight from MySQL.")
+    from changes.kafka.target import KafkaTarget
 
-        return stack.enter_context(closing(KafkaTarget(destination)))
-    if "://" in destination:
-        raise Fatal("The target must be a folder or, from MySQL, kafka://host:port/topic.")
-
-    from storage.store import Store
-    from views.keeper import ViewKeeper
-
-    engine = folder.open_for_sync(Path(destination))
-    queries = QueryServer(Path(destination), partial(answer, engine))
-
-    def close_engine() -> None:
-        queries.close()
-        if queries.is_idle():  # Otherwise closing would wait for a reader; all is on disk anyway.
-            engine.close()
-
-    stack.callback(close_engine)
-    return stack.enter_context(closing(Store(engine, ViewKeeper(engine))))
+    return stack.enter_context(closing(KafkaTarget(destination)))
 
 
 def _consumer_group(destination: str) -> str:
