@@ -6,10 +6,9 @@ import sys
 import time
 from functools import cache, cached_property
 
-from binhouse.query import run_query
-
 from benchmarks.contender import Contender, expect_same_orders, timed
 from binhouse.demo.child import Child
+from binhouse.query import run_query
 from changes.errors import Fatal, Unavailable
 from tests.support.kafka_broker import KafkaBroker
 

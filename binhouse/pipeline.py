@@ -72,7 +72,7 @@ class Pipeline:
     def _run(self) -> None:
         progress = self._target.recover()
         self._catalog = progress.catalog if progress else Catalog()
-        self._committed = progress and (progress.commit, progress.catalog)
+        self._committed = (progress.commit, progress.catalog) if progress else None
         self._report()
         relay = Relay(self._source.read(progress))
         try:

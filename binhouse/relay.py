@@ -42,7 +42,7 @@ class Relay:
             return None
 
     def close(self, patient: bool = True) -> None:
-        """A source must not be read twice at once, so only a process that is ending may not wait."""
+        """A source must not be read twice at once: only a process that is ending may not wait."""
         with self._state:
             self._closed = True
             self._state.notify_all()

@@ -8,10 +8,8 @@ import pyarrow as pa
 
 from changes.schema import Column, Constant, Kind
 
-Array = pa.Array | pa.ChunkedArray
 
-
-def plain_values(array: Array) -> list[Any]:
+def plain_values(array: pa.Array | pa.ChunkedArray) -> list[Any]:
     """Dates and times stay the numbers that Arrow holds, which is also much quicker."""
     values: list[Any] = array.cast(_plain_type(array.type)).to_pylist()
     return values

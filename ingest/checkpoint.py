@@ -43,7 +43,7 @@ class Checkpoint:
     @staticmethod
     def from_plain(plain: dict[str, Any]) -> "Checkpoint":
         until = plain["by_gtid_until"]
-        positions = {
+        positions: dict[str, Any] = {
             "position": Position.of(*plain["position"]),
             "by_gtid_until": until and Position.of(*until),
             "prepared": {xid: Position.of(*start) for xid, start in plain["prepared"].items()},

@@ -142,7 +142,7 @@ class _Schema:
     ) -> dict[str, list[Row]]:
         few = len(self._wanted) <= _MOST_NAMES_LISTED
         fold = str.lower if self._server.dialect.lower_case_names else str
-        by_table = defaultdict(list)
+        by_table: dict[str, list[Row]] = defaultdict(list)
         for database, table, *row in self._connection.rows(
             f"SELECT {schema}, table_name, {fields} FROM information_schema.{view}"
             f" WHERE {schema} = %s {'AND table_name IN %s' * few} ORDER BY {order}",
@@ -221,9 +221,10 @@ class _Schema:
                 continue
             if default is None or (self._server.dialect.mariadb and default == "NULL"):
                 defaults[column.stored] = Constant(None) if column.nullable else None
+            elif any(label[:1] == UNREAD_LABEL for label in column.labels):
+                continue
             elif not self._server.dialect.mariadb or _MARIADB_LITERAL.fullmatch(default):
-                if not any(label[:1] == UNREAD_LABEL for label in column.labels):
-                    literal.append(column)
+                literal.append(column)
         if literal:
             selection = Selection(literal, self._server.charsets)
             values = [f"DEFAULT({quoted(column.name)})" for column in literal]

@@ -100,9 +100,9 @@ class SchemaChanges:
 
     def _rename(self, old: Name, new: Name) -> None:
         tables = self.tables
-        for table in self._referring_to(old):
-            keys = table.definition.foreign_keys
-            self._set_keys(table, [replace(k, parent=new) if k.parent == old else k for k in keys])
+        for child in self._referring_to(old):
+            keys = child.definition.foreign_keys
+            self._set_keys(child, [replace(k, parent=new) if k.parent == old else k for k in keys])
         table = self._settled(old)
         tables.forget(new)
         if table and tables.mirrors(old) == tables.mirrors(new):
@@ -150,9 +150,9 @@ class SchemaChanges:
 
     def _watch_parents(self, keys: Iterable[ForeignKey]) -> None:
         for key in keys:
-            if key.acts and not self.tables.mirrors(key.parent):
-                if not self.tables.followed(key.parent):
-                    self.tables.wait_all([key.parent], _UNSEEN)
+            known = self.tables.mirrors(key.parent) or self.tables.followed(key.parent)
+            if key.acts and not known:
+                self.tables.wait_all([key.parent], _UNSEEN)
 
     def _rename_referenced_columns(self, parent: Table, changed: Definition) -> None:
         names = {

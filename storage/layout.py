@@ -33,9 +33,10 @@ def retire(slots: Slots, before: Holdings, after: Holdings) -> None:
         table = after.tables.get(stored)
         if table is None:
             slots.retire(stored)
-        elif old.definition is not table.definition:
-            if statement := stored_table.drop_columns(stored, _columns(old) - _columns(table)):
-                slots.later(statement)
+        elif old.definition is not table.definition and (
+            statement := stored_table.drop_columns(stored, _columns(old) - _columns(table))
+        ):
+            slots.later(statement)
 
 
 def remove_strays(engine: Engine, holdings: Holdings) -> None:

@@ -68,11 +68,10 @@ class Store:
 
     @property
     def flush_interval(self) -> float:
-        """Each slot slows readers down, so commits are spaced out while a query keeps slots open."""
+        """Each slot slows readers down, so commits are spaced out while a query keeps many."""
         if self._whole.messages and not any(isinstance(m, Rows) for m in self._whole.messages):
-            return (
-                _LONGEST_FLUSH_INTERVAL  # Nobody waits for copied rows, and big parts merge less.
-            )
+            # Nobody waits for copied rows, and big parts merge less.
+            return _LONGEST_FLUSH_INTERVAL
         crowding = max(0, self._slots.most_unfolded - _FREE_SLOTS)
         return min(_LONGEST_FLUSH_INTERVAL, _SHORTEST_FLUSH_INTERVAL * (1 + 2 * crowding))
 

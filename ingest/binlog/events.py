@@ -51,7 +51,7 @@ class Events:
         return len(self.starts)
 
     def __getitem__(self, chosen: slice | NDArray[Any]) -> "Events":
-        arrays = self.starts, self.sizes, self.offsets, self.roles, self.ends
+        arrays: tuple[Any, ...] = self.starts, self.sizes, self.offsets, self.roles, self.ends
         starts, sizes, offsets, roles, ends = (array[chosen] for array in arrays)
         return Events(self.file, self.data, starts, sizes, offsets, roles, ends)
 

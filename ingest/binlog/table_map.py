@@ -17,7 +17,8 @@ BODY_AT = HEADER + TABLE_ID_SIZE + 2
 
 _FLOAT, _DOUBLE, _DATE, _YEAR, _VARCHAR, _BIT = 4, 5, 10, 13, 15, 16
 _TIMESTAMP, _DATETIME, _TIME = 17, 18, 19
-_VECTOR, _JSON, _DECIMAL, _ENUM, _SET, _BLOB, _STRING, _GEOMETRY = 242, 245, 246, 247, 248, 252, 254, 255  # fmt: skip
+_VECTOR, _JSON, _DECIMAL, _ENUM, _SET = 242, 245, 246, 247, 248
+_BLOB, _STRING, _GEOMETRY = 252, 254, 255
 _INTEGERS = {"tinyint": 1, "smallint": 2, "mediumint": 9, "int": 3, "bigint": 8}
 _CLOCKS = {Kind.TIMESTAMP: (_TIMESTAMP, 4), Kind.DATETIME: (_DATETIME, 5), Kind.TIME: (_TIME, 3)}
 _LENGTH_SIZES = {"tiny": 1, "": 2, "medium": 3, "long": 4}

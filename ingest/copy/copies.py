@@ -184,7 +184,7 @@ class Copies:
         return found.definition.keyless or partial
 
     def _check_children(self, parents: set[Name]) -> None:
-        """While a parent was not followed, the columns that its children refer to may have moved."""
+        """While a parent was not followed, the columns that its children name may have moved."""
         children = {
             table.name: table
             for table in self._tables.known().values()

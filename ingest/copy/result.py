@@ -42,7 +42,7 @@ class Selection:
         self._builders = ColumnBuilders(columns, Encoding.SELECTED, charsets)
 
     def read(self, connection: Connection, values: Sequence[str], rest: str) -> Iterator[pa.Table]:
-        """`SELECT values rest`, in pieces of bounded size. Read to the end, or close `connection`."""
+        """`SELECT values rest`, in bounded pieces. Read to the end, or close `connection`."""
         listed = ", ".join(
             f"CAST({value} AS UNSIGNED)" if column.kind in (Kind.ENUM, Kind.SET) else value
             for column, value in zip(self._columns, values, strict=True)

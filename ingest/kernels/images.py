@@ -242,7 +242,7 @@ def split_result_rows(packets: Cells, widths: Int32s, images: Images) -> None:
 @step
 def _value(data: Bytes, at: int, end: int, width: int) -> tuple[int, int]:
     """The size and the start of the value at `at`."""
-    size = np.int64(width)
+    size = int(width)
     if width == PACKED_LENGTH:
         size, at = _packed_integer(data, at, end)
     elif width < 0:

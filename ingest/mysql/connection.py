@@ -41,7 +41,7 @@ class Refused(Exception):
 class Connection:
     def __init__(self, address: Address) -> None:
         self.address = address
-        self._client: Any = pymysql.connect(
+        client: Any = pymysql.connect(
             host=address.host,
             port=address.port,
             user=address.user,
@@ -54,9 +54,10 @@ class Connection:
             program_name="binhouse",
             defer_connect=True,
         )
+        self._client = client
         self._open()
-        self._client._read_timeout = _ANSWER_SECONDS
-        self.socket: socket.socket = self._client._sock
+        client._read_timeout = _ANSWER_SECONDS
+        self.socket: socket.socket = client._sock
         for option, value in _KEEP_ALIVE.items():
             if hasattr(socket, option):
                 self.socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)

@@ -62,7 +62,7 @@ class PacketReader:
         return 0 < len(last) < 9 and last[0] == _END
 
     def _looks_ended(self) -> bool:
-        """Nothing follows an end marker, so lingering would be wasted. A false alarm costs little."""
+        """Nothing follows an end marker, so lingering would be wasted. A false alarm is cheap."""
         tail = self._buffer[: self._filled][-9:].tobytes()
         return tail[:3] == b"\5\0\0" and tail[4:5] == bytes([_END])
 

@@ -33,7 +33,7 @@ class Server:
             shown = self.connection.rows(
                 "SHOW GLOBAL VARIABLES WHERE Variable_name IN %s", [_VARIABLES]
             )
-            self._variables: dict[str, str] = {name: value for name, value in shown}
+            self._variables = {str(name): str(value) for name, value in shown}
             self.charsets = Charsets(self.connection.rows)
             self.dialect = self._read_dialect()
             self.database = (

@@ -56,8 +56,8 @@ class Lookups:
         most = max(MOST_CELLS // len(shape.names), len(given))
         try:
             found = self._engine.select(
-                f"SELECT {', '.join(shape.names)} FROM {stored_table.table_name(table.stored)} FINAL"
-                f" WHERE {SIGN} > 0 AND {where} {limit_by}"
+                f"SELECT {', '.join(shape.names)} FROM {stored_table.table_name(table.stored)}"
+                f" FINAL WHERE {SIGN} > 0 AND {where} {limit_by}"
                 f" SETTINGS max_result_rows = {most}, max_result_bytes = {_MOST_BYTES}",
                 stored_table.as_stored(table.definition, given),
             )

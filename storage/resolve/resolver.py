@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +77,7 @@ class Resolver:
         fetched = Needs()
         while True:
             replay = Replay(self._shapes, self._ties, stored_rows, fetched)
-            every = [*triggers, *(change for listed in steps.values() for change in listed)]
+            every: list[Change | Trigger] = [*triggers, *chain.from_iterable(steps.values())]
             replay.play(sorted(every, key=lambda step: step.version))
             if not replay.missed:
                 return replay
@@ -116,7 +117,7 @@ class Resolver:
             Tie(
                 link,
                 self._shapes[link.child.stored],
-                link.parent and self._shapes[link.parent.stored],
+                self._shapes[link.parent.stored] if link.parent else None,
             )
             for links in self._links.values()
             for link in links

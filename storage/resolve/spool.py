@@ -36,7 +36,8 @@ class Spool:
         self._snapshots = {snapshot for snapshot, _ in latest}
         if any(version > watermark for _, version in latest):
             self._engine.run(
-                f"ALTER TABLE {_SPOOL} DELETE WHERE version > {watermark} SETTINGS mutations_sync = 2"
+                f"ALTER TABLE {_SPOOL} DELETE WHERE version > {watermark}"
+                " SETTINGS mutations_sync = 2"
             )
         self.forget_all_but(holdings)
 
