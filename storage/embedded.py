@@ -2,7 +2,7 @@
 
 import fcntl
 import queue
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ import chdb
 import pyarrow as pa
 
 from changes.errors import Fatal
-from storage.engine import SETTINGS, failure
+from storage.engine import LONGEST_QUERY, SETTINGS, failure, rows
+from storage.site import Site
 from storage.sql import assignments
 
 LOCK_FILE = "binhouse.lock"
@@ -28,6 +29,7 @@ class InUse(Fatal):
 
 
 class Embedded:
+    site = Site()
     given = "Python(given)"
 
     def __init__(self, folder: Path) -> None:
@@ -54,8 +56,22 @@ class Embedded:
         self._keeper.close()
         self._lock.close()
 
-    def run(self, sql: str, given: pa.Table | None = None) -> None:
+    def begin(self) -> None:
+        """The folder's lock keeps other writers out, and no statement outlives its caller."""
+
+    def check(self) -> None:
+        pass
+
+    def run(self, sql: str) -> None:
+        self._query(sql, "Null", None)
+
+    def write(
+        self, table: str, sql: str, given: pa.Table | None = None, key: Sequence[str] = ()
+    ) -> None:
         self._query(sql, "Null", given)
+
+    def longest_query_seconds(self) -> float:
+        return float(rows(self, LONGEST_QUERY)[0][0])
 
     def select(self, sql: str, given: pa.Table | None = None) -> pa.Table:
         answer = self._query(sql, "ArrowStream", given)

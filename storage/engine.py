@@ -1,15 +1,20 @@
 """What storage needs of ClickHouse, wherever that runs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import pyarrow as pa
 
-from changes.errors import Unavailable
+from changes.errors import Fatal, Unavailable
+from storage.site import Site
 
 OWN_QUERIES = "binhouse"
 """The `log_comment` of the applier's queries, by which it tells them from those of readers."""
+
+LONGEST_QUERY = (
+    f"SELECT max(elapsed) FROM system.processes WHERE Settings['log_comment'] != '{OWN_QUERIES}'"
+)
 
 SETTINGS = {
     "log_comment": OWN_QUERIES,
@@ -32,26 +37,55 @@ SETTINGS = {
 
 # Memory, disk, threads, too many parts or queries, time-outs: none is the fault of one table.
 _PASSING = {74, 75, 76, 94, 159, 173, 202, 209, 210, 236, 241, 243, 252, 394, 425, 439, 473, 1001}
+# Nor is a request that was cut off, a quota, or trouble with replicas, their quorum or Keeper.
+_PASSING |= {3, 24, 32, 33, 201, 203, 225, 242, 244, 254, 279, 285, 286, 289, 319, 341, 517, 999}
 
 
-class Rejected(Exception):
+class Rejected(Fatal):
     """The engine will not take this statement, and trying it again will not help."""
 
 
-class Engine(Protocol):
-    """Any thread may use it. Failures are `Unavailable` or `Rejected`."""
-
-    given: str
-    """What a statement calls the Arrow table that is passed with it."""
-
-    def run(self, sql: str, given: pa.Table | None = None) -> None: ...
-
-    def select(self, sql: str, given: pa.Table | None = None) -> pa.Table: ...
-
+class Reading(Protocol):
     def user_query(self, sql: str, output_format: str) -> Iterator[bytes]:
         """A reader's statement, in a session of its own and with the engine's own defaults."""
 
     def close(self) -> None: ...
+
+
+class Engine(Reading, Protocol):
+    """Any thread may use it. Failures are `Unavailable` or `Rejected`, or else `Fatal`.
+
+    It has one shard or several. After `Unavailable` a statement may have taken effect, on all of
+    them or on some, or may still do so until `begin` returns.
+    """
+
+    site: Site
+    given: str
+    """What a statement calls the Arrow table that is passed with it."""
+
+    def begin(self) -> None:
+        """Be the store's one writer. Nothing that was sent before, by anyone, lands after this."""
+
+    def check(self) -> None:
+        """Raise `Unavailable` if it is time to begin again."""
+
+    def run(self, sql: str) -> None:
+        """A CREATE or a DROP, as `site` writes them."""
+
+    def write(
+        self, table: str, sql: str, given: pa.Table | None = None, key: Sequence[str] = ()
+    ) -> None:
+        """An INSERT, ALTER or TRUNCATE of `table`, on each shard.
+
+        A shard gets those given rows whose `key` columns belong to it, or all if there is no key.
+        An insert may be done in pieces, and repeated.
+        """
+
+    def select(self, sql: str, given: pa.Table | None = None) -> pa.Table:
+        """The answers of all shards, end to end: an aggregate gives a row for each."""
+
+    def longest_query_seconds(self) -> float:
+        """The age of the oldest query that any reader is running."""
 
 
 def rows(engine: Engine, sql: str) -> list[tuple[Any, ...]]:

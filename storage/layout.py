@@ -1,6 +1,7 @@
 """Makes the stored tables match the holdings: it adds before a commit, and removes after."""
 
 from collections import defaultdict
+from functools import partial
 
 from changes.catalog import Table
 from changes.errors import Fatal
@@ -19,29 +20,28 @@ def extend(engine: Engine, before: Holdings, after: Holdings) -> dict[str, str]:
     for stored, table in after.tables.items():
         old = before.tables.get(stored)
         if old is None or old.definition is not table.definition:
-            statement = stored_table.grow(old, table) if old else stored_table.create(table)
             try:
-                if statement:
-                    engine.run(statement)
+                if old:
+                    stored_table.grow(engine, old, table)
+                else:
+                    stored_table.create(engine, table)
             except Rejected as error:
                 rejected[stored] = f"ClickHouse rejects its definition: {error!s:.500}"
     return rejected
 
 
-def retire(slots: Slots, before: Holdings, after: Holdings) -> None:
+def retire(engine: Engine, slots: Slots, before: Holdings, after: Holdings) -> None:
     for stored, old in before.tables.items():
         table = after.tables.get(stored)
         if table is None:
             slots.retire(stored)
-        elif old.definition is not table.definition and (
-            statement := stored_table.drop_columns(stored, _columns(old) - _columns(table))
-        ):
-            slots.later(statement)
+        elif old.definition is not table.definition and (gone := _columns(old) - _columns(table)):
+            slots.later(partial(stored_table.drop_columns, engine, stored, gone))
 
 
 def remove_strays(engine: Engine, holdings: Holdings) -> None:
     """What a run added and did not commit, or committed and did not get to remove."""
-    in_data = f"database = {sql.text(sql.DATA)}"
+    in_data = f"database = {sql.text(engine.site.data)}"
     found = defaultdict(set)
     for stored, column in rows(
         engine,
@@ -51,14 +51,14 @@ def remove_strays(engine: Engine, holdings: Holdings) -> None:
         found[stored.decode()].add(column.decode())
     if missing := holdings.tables.keys() - found.keys():
         raise Fatal(
-            f"The stored table {stored_table.table_name(min(missing))} is gone, so the store is"
+            f"The stored table {engine.site.table(min(missing))} is gone, so the store is"
             " no longer whole. Restore it from a backup, or sync into a new target."
         )
     for stored, columns in found.items():
         if stored not in holdings.tables:
-            engine.run(f"DROP TABLE {stored_table.table_name(stored)} SYNC")
-        elif drop := stored_table.drop_columns(stored, columns - _columns(holdings.tables[stored])):
-            engine.run(drop)
+            engine.run(engine.site.drop_table(engine.site.table(stored)))
+        else:
+            stored_table.drop_columns(engine, stored, columns - _columns(holdings.tables[stored]))
 
 
 def _columns(table: Table) -> set[str]:

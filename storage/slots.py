@@ -7,15 +7,16 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 from changes.catalog import State, Table
 from changes.messages import VERSION
 from storage import sql, stored_table
-from storage.engine import OWN_QUERIES, Engine, rows
+from storage.engine import Engine, rows
 
 LONGEST_GRACE_SECONDS = 60
 """A query that reaches a view for the first time after running this long may have to retry."""
@@ -35,7 +36,7 @@ class _Slot(NamedTuple):
 
 class _Chore(NamedTuple):
     committed_at: float
-    statement: str
+    do: Callable[[], None]
 
 
 class Slots:
@@ -54,23 +55,25 @@ class Slots:
 
     def recover(self, tables: dict[str, Table], watermark: int) -> None:
         """Drop what no commit covers, take up what one does, and begin folding."""
+        site = self._engine.site
         staged = rows(
             self._engine,
             "SELECT DISTINCT table FROM system.parts"
-            f" WHERE database = {sql.text(sql.DATA)} AND active AND partition_id != '0'",
+            f" WHERE database = {sql.text(site.data)} AND active AND partition_id != '0'",
         )
-        for table in (tables[stored.decode()] for (stored,) in staged):
-            slots = rows(
+        for table in (tables[stored.decode()] for (stored,) in set(staged)):
+            found = rows(
                 self._engine,
                 f"SELECT {stored_table.SLOT} AS slot, max({VERSION})"
-                f" FROM {stored_table.table_name(table.stored)} WHERE slot != 0 GROUP BY slot",
+                f" FROM {site.table(table.stored)} WHERE slot != 0 GROUP BY slot",
             )
             # A snapshot's changes are staged, under their old versions, only as it goes live.
             covered = 0 if table.state is State.COPYING and table.snapshot else watermark
-            if uncommitted := [slot for slot, version in slots if version > covered]:
-                self._engine.run(stored_table.drop_slots(table.stored, uncommitted))
-            if kept := [_Slot(n, time.monotonic()) for n, version in slots if version <= covered]:
-                self._committed[table.stored] = kept
+            uncommitted = {slot for slot, version in found if version > covered}
+            if uncommitted:
+                stored_table.drop_slots(self._engine, table.stored, uncommitted)
+            if kept := {slot for slot, _ in found} - uncommitted:
+                self._committed[table.stored] = [_Slot(n, time.monotonic()) for n in kept]
         self._thread.start()
 
     def close(self) -> None:
@@ -98,7 +101,7 @@ class Slots:
 
     def discard(self, stored: str) -> None:
         if stored in self._open:
-            self._engine.run(stored_table.drop_slots(stored, [self._open.pop(stored)]))
+            stored_table.drop_slots(self._engine, stored, [self._open.pop(stored)])
 
     def commit(self) -> None:
         with self._state:
@@ -111,11 +114,12 @@ class Slots:
         """Drop a table once no query from before now is running."""
         with self._state:
             self._committed.pop(stored, None)
-        self.later(f"DROP TABLE IF EXISTS {stored_table.table_name(stored)} SYNC")
+        site = self._engine.site
+        self.later(partial(self._engine.run, site.drop_table(site.table(stored))))
 
-    def later(self, statement: str) -> None:
+    def later(self, chore: Callable[[], None]) -> None:
         with self._state:
-            self._chores.append(_Chore(time.monotonic(), statement))
+            self._chores.append(_Chore(time.monotonic(), chore))
             self._state.notify_all()
 
     @contextmanager
@@ -140,13 +144,13 @@ class Slots:
             ]
         if not (due or self._chores):
             return
-        oldest_query = now - self._longest_query_seconds()
+        oldest_query = now - self._engine.longest_query_seconds()
         for stored in due:
             if everything or not self._stopping:
                 self._fold(stored, max(oldest_query, now - LONGEST_GRACE_SECONDS))
         while self._chores and self._chores[0].committed_at <= oldest_query:
             with self._folding:
-                self._engine.run(self._chores.popleft().statement)
+                self._chores.popleft().do()
 
     def _work(self) -> None:
         try:
@@ -172,18 +176,10 @@ class Slots:
             if not numbers:
                 return
             # Between the two a row is there twice, which FINAL does not show.
-            self._engine.run(stored_table.fold(stored, numbers))
-            self._engine.run(stored_table.drop_slots(stored, numbers))
+            stored_table.fold(self._engine, stored, numbers)
+            stored_table.drop_slots(self._engine, stored, numbers)
             with self._state:
                 del slots[: len(numbers)]
                 if not slots:
                     self._committed.pop(stored, None)
                 self._state.notify_all()
-
-    def _longest_query_seconds(self) -> float:
-        [(seconds,)] = rows(
-            self._engine,
-            "SELECT max(elapsed) FROM system.processes"
-            f" WHERE Settings['log_comment'] != {sql.text(OWN_QUERIES)}",
-        )
-        return float(seconds)

@@ -6,11 +6,6 @@ from datetime import datetime, timedelta
 
 from changes.schema import Column, Constant, Kind
 
-BOOKS = "binhouse"
-"""The database of commits and catalogs."""
-DATA = "binhouse_data"
-"""The database of stored tables."""
-
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -30,7 +25,7 @@ def assignments(settings: Mapping[str, object]) -> str:
 
 
 def stored_type(column: Column) -> str:
-    """TIME is stored as microseconds and VECTOR as bytes; the views convert them."""
+    """Where ClickHouse has every type. VECTOR is stored as bytes; the views convert it."""
     return with_null(column, _stored_base_type(column))
 
 

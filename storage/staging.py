@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 
 from changes.arrow import concatenated
-from changes.catalog import State, Table
+from changes.catalog import State
 from changes.messages import Copied, Rows
 from storage import stored_table
 from storage.engine import Engine, Rejected
@@ -100,7 +100,11 @@ class Staging:
         followed = self.holdings.followed
         inserts = {
             stored: self._pool.submit(
-                self._insert_one, followed[stored], rows, self._slots.open(stored) if staged else 0
+                stored_table.insert,
+                self._engine,
+                followed[stored],
+                rows,
+                self._slots.open(stored) if staged else 0,
             )
             for stored, rows in tables.items()
             if stored in followed and len(rows)
@@ -113,9 +117,6 @@ class Staging:
             s: f"ClickHouse rejects its rows: {e!s:.500}" for s, e in errors.items() if e
         }:
             self.hold(rejected)
-
-    def _insert_one(self, table: Table, rows: pa.Table, slot: int) -> None:
-        self._engine.run(*stored_table.insert(table, rows, slot, self._engine.given))
 
 
 def _by_table(parts: Iterable[tuple[str, pa.Table]]) -> dict[str, pa.Table]:

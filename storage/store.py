@@ -13,6 +13,7 @@ cross partitions. So:
 import logging
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 from changes.catalog import Catalog, State
@@ -78,10 +79,10 @@ class Store:
     def recover(self) -> Progress | None:
         self._recovered = False
         self._workers.close()
-        self._last = books.read_last(self._engine)
+        self._engine.begin()
+        self._last = books.recover(self._engine)
         holdings = self._last.holdings if self._last else Holdings()
         watermark = self._last.commit.version if self._last else 0
-        books.create(self._engine)
         self._slots = self._workers.enter_context(closing(Slots(self._engine)))
         self._views.reload()
         for statement in self._views.show(holdings, watermark):
@@ -117,6 +118,7 @@ class Store:
                 self.recover()
 
     def flush(self) -> None:
+        self._engine.check()
         self._slots.check()
         commit, self._commit = self._commit, None
         if commit is None or self._changes_nothing(commit):
@@ -130,8 +132,8 @@ class Store:
         self._slots.commit()
         if holdings is not before:
             for statement in self._views.show(holdings, commit.version):
-                self._slots.later(statement)
-            layout.retire(self._slots, before, holdings)
+                self._slots.later(partial(self._engine.run, statement))
+            layout.retire(self._engine, self._slots, before, holdings)
             self._spool.forget_all_but(holdings)
 
     def wanted_copies(self) -> dict[Name, str]:

@@ -1,4 +1,4 @@
-"""The statements that make a table's views.
+"""The text of a table's views: all that follows the name in a CREATE VIEW.
 
 A reader's view passes the watermark to an inner one. With a single view, ClickHouse would pin the
 table's parts before it read the watermark, and miss the rows of a commit in between.
@@ -8,13 +8,12 @@ import re
 
 from changes.catalog import Table
 from changes.messages import SIGN, VERSION
-from changes.schema import Column, Kind
-from storage import sql
-from storage.books import WATERMARK
-from storage.stored_table import SLOT, table_name
+from changes.schema import Column
+from storage import books, sql
+from storage.site import Site
+from storage.stored_table import SLOT
+from views import values
 
-VERSIONS = "binhouse_versions"
-"""The database of the views that show every stored version."""
 RETRY = "binhouse: snapshot too old, retry the query"
 
 # A reader's own settings must not change what FINAL means. Under readonly = 1 a view's SETTINGS
@@ -28,60 +27,50 @@ _SOURCE = "_binhouse_rows"
 _PARAMETER = "_binhouse_watermark"
 
 
-def inner_view(table: Table, name: str, earliest_watermark: int) -> str:
+def inner_view(site: Site, table: Table, earliest_watermark: int) -> str:
+    settings = site.known(_SETTINGS) | ({"select_sequential_consistency": 1} if site.cloud else {})
     watermark = f"{{{_PARAMETER}:UInt64}}"
     retry = sql.text(RETRY)
-    changed = " OR ".join(f"getSetting('{name}') != {value}" for name, value in _SETTINGS.items())
-    advice = sql.text(f"binhouse: this view needs the settings {sql.assignments(_SETTINGS)}")
+    changed = " OR ".join(f"getSetting('{name}') != {value}" for name, value in settings.items())
+    advice = sql.text(f"binhouse: this view needs the settings {sql.assignments(settings)}")
     return (
-        f"CREATE OR REPLACE VIEW {sql.name(sql.DATA, name)} AS"
-        f" SELECT {', '.join(column.stored for column in table.definition.columns)}"
-        f" FROM {table_name(table.stored)} FINAL"
+        f"AS SELECT {', '.join(column.stored for column in table.definition.columns)}"
+        f" FROM {site.table(table.stored)} FINAL"
         f" PREWHERE {VERSION} <= {watermark}"
         f" OR throwIf({SLOT} = 0 AND {VERSION} > {watermark}, {retry})"
         f" WHERE {SIGN} > 0 AND NOT throwIf({watermark} < {earliest_watermark}, {retry})"
         f" AND NOT throwIf({changed}, {advice})"
-        f" SETTINGS {sql.assignments(_SETTINGS)}"
+        f" SETTINGS {sql.assignments(settings)}"
     )
 
 
-def current_view(table: Table, inner: str) -> str:
-    """The text that follows a view's name."""
+def current_view(site: Site, table: Table, inner: str) -> str:
     columns = table.definition.columns
-    declared = ", ".join(f"{sql.name(column.name)} {_shown_type(column)}" for column in columns)
+    declared = ", ".join(
+        f"{sql.name(column.name)} {values.shown_type(site, column)}" for column in columns
+    )
     return (
-        f"({declared}) AS SELECT {', '.join(_shown(column) for column in columns)}"
-        f" FROM {sql.name(sql.DATA, inner)}({_PARAMETER} = {WATERMARK}) AS {_SOURCE}"
+        f"({declared}) AS SELECT {', '.join(_shown(site, column) for column in columns)}"
+        f" FROM {site.table(inner)}({_PARAMETER} = {books.watermark(site)}) AS {_SOURCE}"
     )
 
 
-def versions_view(table: Table) -> str:
+def versions_view(site: Site, table: Table) -> str:
     columns = table.definition.columns
     taken = {column.name for column in columns}
-    ours = {column.exact: f"{column.name}_exact" for column in columns if column.exact}
-    listed = [_shown(column) for column in columns]
-    for stored, name in (ours | {SIGN: SIGN, VERSION: VERSION}).items():
+    ours = {f"{c.name}_exact": values.exact(site, c, _SOURCE) for c in columns if c.exact}
+    ours |= {name: f"{_SOURCE}.{name}" for name in (SIGN, VERSION)}
+    listed = [_shown(site, column) for column in columns]
+    for name, value in ours.items():
         while name in taken:
             name += "_"
         taken.add(name)
-        listed.append(f"{_SOURCE}.{stored} AS {sql.name(name)}")
-    return f"AS SELECT {', '.join(listed)} FROM {table_name(table.stored)} AS {_SOURCE}"
+        listed.append(f"{value} AS {sql.name(name)}")
+    return f"AS SELECT {', '.join(listed)} FROM {site.table(table.stored)} AS {_SOURCE}"
 
 
-def _shown(column: Column) -> str:
-    value = f"{_SOURCE}.{column.stored}"
-    if column.kind is Kind.TIME:
-        value = f"CAST(toDecimal128({value}, 6) / 1000000 AS {_shown_type(column)})"
-    elif column.kind is Kind.VECTOR:
-        value = f"reinterpret(ifNull({value}, ''), 'Array(Float32)')"
-    return f"{value} AS {sql.name(column.name)}"
-
-
-def _shown_type(column: Column) -> str:
-    if column.kind is Kind.TIME:
-        return sql.with_null(column, f"Time64({column.scale})")
-    # An array cannot be NULL in ClickHouse, and a vector cannot be empty in MySQL.
-    return "Array(Float32)" if column.kind is Kind.VECTOR else sql.stored_type(column)
+def _shown(site: Site, column: Column) -> str:
+    return f"{values.shown(site, column, _SOURCE)} AS {sql.name(column.name)}"
 
 
 def is_passing(error: str) -> bool:

@@ -11,15 +11,16 @@ from changes.schema import Name
 from storage import sql
 from storage.engine import Engine, rows
 from storage.holdings import Holdings
+from storage.site import Site
 from views import current
 
-_MARK = "Made by binhouse: "
-_RESERVED = {sql.BOOKS, sql.DATA, current.VERSIONS, "system", "information_schema"}
+_ON_SHARD = "_on_shard"
 
 
 class _Made(NamedTuple):
     fingerprint: str
-    inner: str
+    inner: tuple[str, ...]
+    """The views that it reads, in the database of stored tables."""
 
 
 class ViewKeeper:
@@ -30,23 +31,32 @@ class ViewKeeper:
         self._sources: dict[Name, Table] = {}
         """What each view was last found to match, to spare working out its text again."""
 
+    @property
+    def _mark(self) -> str:
+        """Names the store, as several may share a server."""
+        return f"Made by {self._engine.site.books}: "
+
     def reload(self) -> None:
         self._made, self._inner, self._sources = {}, set(), {}
+        data = self._engine.site.data
         for database, name, comment in rows(
             self._engine,
-            "SELECT database, name, comment FROM system.tables WHERE engine = 'View'"
-            f" AND (startsWith(comment, {sql.text(_MARK)}) OR database = {sql.text(sql.DATA)})",
+            "SELECT database, name, comment FROM system.tables"
+            " WHERE engine IN ('View', 'Distributed')"
+            f" AND (startsWith(comment, {sql.text(self._mark)}) OR database = {sql.text(data)})",
         ):
-            if database.decode() == sql.DATA:
+            if database.decode() == data:
                 self._inner.add(name.decode())
             else:
-                fingerprint, _, inner = comment.decode().removeprefix(_MARK).partition(" ")
-                self._made[Name(database.decode(), name.decode())] = _Made(fingerprint, inner)
+                fingerprint, *inner = comment.decode().removeprefix(self._mark).split()
+                self._made[Name(database.decode(), name.decode())] = _Made(fingerprint, (*inner,))
 
     def check(self, holdings: Holdings) -> None:
         new = {t.name for t in holdings.tables.values() if t.takes_changes} - self._made.keys()
+        site = self._engine.site
+        reserved = {site.books, site.data, site.versions, "system", "information_schema"}
         for database in {name.database for name in new}:
-            if database.lower() in _RESERVED:
+            if database.lower() in reserved:
                 raise Fatal(f"A database named {database} cannot be mirrored: the name is taken.")
             for (table,) in rows(
                 self._engine,
@@ -54,53 +64,62 @@ class ViewKeeper:
             ):
                 if (name := Name(database, table.decode())) in new:
                     raise Fatal(
-                        f"The target already has a table {sql.name(*name)} that binhouse did not"
+                        f"The target already has a table {sql.name(*name)} that this sync did not"
                         " make, and its view needs that name. Rename or drop it."
                     )
 
     def show(self, holdings: Holdings, watermark: int) -> list[str]:
+        site = self._engine.site
         wanted = holdings.shown | {
-            _versions_name(table): table
+            _versions_name(site, table): table
             for table in holdings.tables.values()
             if table.state is not State.COPYING
         }
         for database in {name.database for name in wanted} - {n.database for n in self._made}:
-            self._engine.run(f"CREATE DATABASE IF NOT EXISTS {sql.name(database)}")
+            self._engine.run(site.create_database(database))
         for name, table in wanted.items():
             if self._sources.get(name) is not table:
                 self._make(name, table, watermark)
         for name in self._made.keys() - wanted.keys():
-            self._engine.run(f"DROP VIEW IF EXISTS {sql.name(*name)}")
+            self._engine.run(site.drop_view(sql.name(*name)))
             del self._made[name]
         self._sources = wanted
         return self._drop_unused_inner_views({table.stored for table in holdings.shown.values()})
 
     def _make(self, name: Name, table: Table, watermark: int) -> None:
-        is_current = name.database != current.VERSIONS
+        site = self._engine.site
+        is_current = name.database != site.versions
         if is_current:
-            text = current.inner_view(table, "", 0) + current.current_view(table, "")
+            text = current.inner_view(site, table, 0) + current.current_view(site, table, "")
         else:
-            text = current.versions_view(table)
+            text = current.versions_view(site, table)
         fingerprint = xxhash.xxh64_hexdigest(text.encode())
         if name in self._made and self._made[name].fingerprint == fingerprint:
             return
-        inner = ""
+        stem = f"{table.stored}{'' if is_current else '_versions'}_from_{watermark}"
+        inner = {}
         if is_current:
-            inner = f"{table.stored}_from_{watermark}"
-            self._engine.run(current.inner_view(table, inner, watermark))
-            self._inner.add(inner)
-            text = current.current_view(table, inner)
-        comment = sql.text(f"{_MARK}{fingerprint} {inner}")
-        self._engine.run(f"CREATE OR REPLACE VIEW {sql.name(*name)} {text} COMMENT {comment}")
-        self._made[name] = _Made(fingerprint, inner)
+            inner[stem] = current.inner_view(site, table, watermark)
+            text = current.current_view(site, table, stem)
+        if site.shards > 1:
+            inner[stem + _ON_SHARD] = text
+        for inner_name, inner_text in inner.items():
+            self._engine.run(site.create_view(site.table(inner_name), inner_text))
+            self._inner.add(inner_name)
+        view, comment = sql.name(*name), self._mark + " ".join([fingerprint, *inner])
+        if site.shards > 1:
+            self._engine.run(site.create_union(view, stem + _ON_SHARD, comment))
+        else:
+            self._engine.run(site.create_view(view, f"{text} COMMENT {sql.text(comment)}"))
+        self._made[name] = _Made(fingerprint, (*inner,))
 
     def _drop_unused_inner_views(self, shown: set[str]) -> list[str]:
         """One over a table that goes on changing goes now, or a slow query could read new rows
         under the old names and types. One over a table that has stopped is harmless."""
-        later = []
-        for inner in self._inner - {made.inner for made in self._made.values()}:
-            statement = f"DROP VIEW IF EXISTS {sql.name(sql.DATA, inner)}"
-            if re.sub(r"_from_\d+$", "", inner) in shown:
+        site, later = self._engine.site, []
+        for inner in self._inner - {name for made in self._made.values() for name in made.inner}:
+            statement = site.drop_view(site.table(inner))
+            if re.sub(rf"_from_\d+({_ON_SHARD})?$", "", inner) in shown:
                 self._engine.run(statement)
             else:
                 later.append(statement)
@@ -108,6 +127,6 @@ class ViewKeeper:
         return later
 
 
-def _versions_name(table: Table) -> Name:
+def _versions_name(site: Site, table: Table) -> Name:
     aside = f" (set aside {table.number})" if table.state is State.SET_ASIDE else ""
-    return Name(current.VERSIONS, f"{table.name}{aside}")
+    return Name(site.versions, f"{table.name}{aside}")

@@ -25,7 +25,8 @@ class Lookups:
         return self._find(shape, self._among(shape, names, names), shape.arrow(list(keys), names))
 
     def by_content(self, shape: Shape, contents: Collection[Row], most_alike: int) -> list[Row]:
-        names, row_hash = shape.names[:-1], stored_table.row_hash(shape.table.definition)
+        names = shape.names[:-1]
+        row_hash = stored_table.row_hash(self._engine.site, shape.table.definition)
         where = f"{stored_table.HASH} IN (SELECT {row_hash} FROM {self._engine.given})"
         limit = f"LIMIT {most_alike} BY {', '.join(names)}"
         return self._find(shape, where, shape.arrow(list(contents), names), limit)
@@ -42,12 +43,12 @@ class Lookups:
         )
         # Finding the keys first keeps FINAL, and all other columns, to the rows that matter.
         key = ", ".join(stored_table.sorting_key(shape.table.definition))
-        table = stored_table.table_name(shape.table.stored)
+        table = self._engine.site.table(shape.table.stored)
         where = f"({key}) IN (SELECT {key} FROM {table} WHERE {refers})"
         return self._find(shape, where, shape.arrow(list(values), tie.names))
 
     def _among(self, shape: Shape, compared: Sequence[str], names: Sequence[str]) -> str:
-        types = {c.stored: sql.stored_type(c) for c in shape.table.definition.columns}
+        types = {c.stored: self._engine.site.stored_type(c) for c in shape.table.definition.columns}
         given = (f"CAST({name} AS {types.get(name, 'String')})" for name in names)
         return f"({', '.join(compared)}) IN (SELECT {', '.join(given)} FROM {self._engine.given})"
 
@@ -56,10 +57,10 @@ class Lookups:
         most = max(MOST_CELLS // len(shape.names), len(given))
         try:
             found = self._engine.select(
-                f"SELECT {', '.join(shape.names)} FROM {stored_table.table_name(table.stored)}"
+                f"SELECT {', '.join(shape.names)} FROM {self._engine.site.table(table.stored)}"
                 f" FINAL WHERE {SIGN} > 0 AND {where} {limit_by}"
                 f" SETTINGS max_result_rows = {most}, max_result_bytes = {_MOST_BYTES}",
-                stored_table.as_stored(table.definition, given),
+                stored_table.as_stored(self._engine.site, table.definition, given),
             )
         except Rejected as error:
             reason = f"the stored rows that a change depends on cannot be read: {error!s:.300}"

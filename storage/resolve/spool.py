@@ -9,35 +9,36 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from changes.messages import VERSION
-from storage import sql
 from storage.engine import Engine, rows
 from storage.holdings import Holdings
 from storage.resolve.replay import Trigger
-from storage.stored_table import DURABLE
 
-_SPOOL = sql.name(sql.BOOKS, "spool")
 _DECIMAL = 1
 
 
 class Spool:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._table = engine.site.book("spool")
         self._snapshots: set[int] = set()
 
     def recover(self, holdings: Holdings, watermark: int) -> None:
+        columns, layout = (
+            "snapshot UInt64, version UInt64, changes String",
+            "ORDER BY (snapshot, version)",
+        )
         self._engine.run(
-            f"CREATE TABLE IF NOT EXISTS {_SPOOL} (snapshot UInt64, version UInt64, changes String)"
-            " ENGINE = ReplacingMergeTree PARTITION BY snapshot ORDER BY version"
-            f" SETTINGS {sql.assignments(DURABLE)}"
+            self._engine.site.create_table(self._table, columns, layout, may_exist=True)
         )
         latest = rows(
-            self._engine, f"SELECT snapshot, max(version) FROM {_SPOOL} GROUP BY snapshot"
+            self._engine, f"SELECT snapshot, max(version) FROM {self._table} GROUP BY snapshot"
         )
         self._snapshots = {snapshot for snapshot, _ in latest}
         if any(version > watermark for _, version in latest):
-            self._engine.run(
-                f"ALTER TABLE {_SPOOL} DELETE WHERE version > {watermark}"
-                " SETTINGS mutations_sync = 2"
+            self._engine.write(
+                self._table,
+                f"ALTER TABLE {self._table} DELETE WHERE version > {watermark}"
+                " SETTINGS mutations_sync = 1",
             )
         self.forget_all_but(holdings)
 
@@ -49,16 +50,18 @@ class Spool:
             default=lambda decimal: msgpack.ExtType(_DECIMAL, str(decimal).encode()),
         )
         self._snapshots.add(snapshot)
-        self._engine.run(
-            f"INSERT INTO {_SPOOL} SELECT {snapshot}, {version}, changes FROM {self._engine.given}",
-            pa.table({"changes": pa.array([packed], pa.large_binary())}),
+        self._engine.write(
+            self._table,
+            f"INSERT INTO {self._table} SELECT {snapshot}, * FROM {self._engine.given}",
+            pa.table({"version": [version], "changes": pa.array([packed], pa.large_binary())}),
+            key=["version"],
         )
 
     def read(self, snapshot: int) -> Iterator[tuple[dict[str, pa.Table], list[Trigger]]]:
         if snapshot not in self._snapshots:
             return
-        of_snapshot = f"FROM {_SPOOL} WHERE snapshot = {snapshot}"
-        for (version,) in rows(self._engine, f"SELECT DISTINCT version {of_snapshot} ORDER BY 1"):
+        of_snapshot = f"FROM {self._table} WHERE snapshot = {snapshot}"
+        for (version,) in sorted(rows(self._engine, f"SELECT DISTINCT version {of_snapshot}")):
             [(packed,)] = rows(
                 self._engine, f"SELECT changes {of_snapshot} AND version = {version} LIMIT 1"
             )
@@ -69,9 +72,11 @@ class Spool:
             )
 
     def forget_all_but(self, holdings: Holdings) -> None:
-        for snapshot in self._snapshots - {table.snapshot for table in holdings.followed.values()}:
-            self._engine.run(f"ALTER TABLE {_SPOOL} DROP PARTITION {snapshot}")
-            self._snapshots.remove(snapshot)
+        """All goes at once: on a cluster, a partition for each would stay in Keeper for good."""
+        wanted = {table.snapshot for table in holdings.followed.values()}
+        if self._snapshots and self._snapshots.isdisjoint(wanted):
+            self._engine.write(self._table, f"TRUNCATE TABLE {self._table}")
+            self._snapshots.clear()
 
 
 def _pack_table(table: pa.Table) -> memoryview:
