@@ -1,5 +1,7 @@
 """`binhouse sync`: opens the two ends, and runs the pipeline between them until told to stop."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 
 def run_sync(origin: str, destination: str, once: bool, start_over: bool) -> int:
     """Returns the exit code. The target is not touched until the source is known to be usable."""
+    _spare_the_collector()
     stopping = _stop_on_signals()
     targets.check_for_sync(destination)
     with ExitStack() as stack:
@@ -70,6 +73,12 @@ def _target(origin: str, destination: str, stack: ExitStack) -> Target:
 def _consumer_group(destination: str) -> str:
     place = f"{socket.gethostname()}:{Path(destination).resolve()}"
     return f"binhouse-{xxhash.xxh32_hexdigest(os.fsencode(place))}"
+
+
+def _spare_the_collector() -> None:
+    """Numba's modules are many objects and no garbage. Walking them doubled a short run's time."""
+    gc.set_threshold(200_000, 50, 100)
+    atexit.register(gc.freeze)
 
 
 def _stop_on_signals() -> threading.Event:

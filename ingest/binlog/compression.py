@@ -70,7 +70,8 @@ class _Piece:
             raise Malformed("a compressed transaction ends within an event")
         origins = np.array(self._origins)[block_ends.searchsorted(cells.starts, "right")]
         plain = self._done + np.flatnonzero(~_COMPRESSED[source.types[self._done : until]])
-        inner = Events.unclassified(source.file, cells, source.offsets[origins])
+        types = cells.data[cells.starts + layout.TYPE_AT]
+        inner = Events.unclassified(source.file, cells, source.offsets[origins], types)
         order = np.concatenate([plain, origins]).argsort(kind="stable")
         self._done, self._blocks, self._origins, self.size = until, [], [], 0
         return joined([source[plain].detached(), inner])[order]

@@ -77,9 +77,11 @@ class Dump:
 
     def _events(self, packets: Cells) -> Iterator[Events]:
         data = packets.data[: packets.starts[-1] + packets.sizes[-1]]
-        offsets, self._checksums = unwrap(packets, self._checksums, self._offset)
+        count = len(packets.starts)
+        offsets, types = np.empty(count, np.int64), np.empty(count, np.uint8)
+        self._checksums = unwrap(packets, self._checksums, self._offset, offsets, types)
         self._offset = int(offsets[-1])
-        events = Events.unclassified("", packets._replace(data=data), offsets)
+        events = Events.unclassified("", packets._replace(data=data), offsets, types)
         self.idle = events.types[-1] == HEARTBEAT
         done = 0
         for index in np.flatnonzero(

@@ -38,30 +38,28 @@ class Events:
     """Without the checksum."""
     offsets: Int64s
     """Where in the file each event ends."""
+    types: Bytes
     roles: Bytes
     ends: Flags
     """Whether no transaction is open after the event."""
 
     @staticmethod
-    def unclassified(file: str, cells: Cells, offsets: Int64s) -> "Events":
-        count = len(offsets)
-        return Events(file, *cells, offsets, np.zeros(count, np.uint8), np.zeros(count, np.bool_))
+    def unclassified(file: str, cells: Cells, offsets: Int64s, types: Bytes) -> "Events":
+        roles, ends = np.zeros(len(offsets), np.uint8), np.zeros(len(offsets), np.bool_)
+        return Events(file, *cells, offsets, types, roles, ends)
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, chosen: slice | NDArray[Any]) -> "Events":
-        arrays: tuple[Any, ...] = self.starts, self.sizes, self.offsets, self.roles, self.ends
-        starts, sizes, offsets, roles, ends = (array[chosen] for array in arrays)
-        return Events(self.file, self.data, starts, sizes, offsets, roles, ends)
+        arrays: tuple[Any, ...] = (
+            self.starts, self.sizes, self.offsets, self.types, self.roles, self.ends,
+        )  # fmt: skip
+        return Events(self.file, self.data, *(array[chosen] for array in arrays))
 
     @property
     def cells(self) -> Cells:
         return Cells(self.data, self.starts, self.sizes)
-
-    @cached_property
-    def types(self) -> Bytes:
-        return self.data[self.starts + layout.TYPE_AT]
 
     @property
     def size(self) -> int:
@@ -102,7 +100,7 @@ class Events:
 
     def last_commit_time(self) -> float | None:
         """By the server's clock. Only MySQL's GTID events have more than the statement's start."""
-        gtids = self.where(Role.GTID)
+        gtids = np.flatnonzero(self.roles == Role.GTID.value)[-1:].tolist()
         if not gtids:
             return None
         event = self.event(gtids[-1])
@@ -144,6 +142,7 @@ def joined(parts: Sequence[Events]) -> Events:
         np.concatenate([part.starts + bases[id(part.data)] for part in parts]),
         np.concatenate([part.sizes for part in parts]),
         np.concatenate([part.offsets for part in parts]),
+        np.concatenate([part.types for part in parts]),
         np.concatenate([part.roles for part in parts]),
         np.concatenate([part.ends for part in parts]),
     )

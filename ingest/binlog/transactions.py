@@ -4,7 +4,6 @@ Only a transaction too large to hold comes in pieces, none of which but the last
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -24,12 +23,11 @@ class Transactions:
 
     def regroup(self, received: Events) -> Iterator[Events]:
         for events in inflated(received):
-            roles, ends, self._state = classify(events.cells, self._state)
-            events = replace(events, roles=roles, ends=ends)
-            if self._in_pieces and ends.any():
-                # Its end goes on its own, so that what follows is again whole transactions.
-                end = int(ends.argmax()) + 1
-                yield self._release(events[:end])
+            self._state = classify(events.cells, self._state, events.roles, events.ends)
+            if self._held and events.ends.any():
+                # Its end goes on its own, so that what follows is whole transactions, uncopied.
+                end = int(events.ends.argmax()) + 1
+                yield self._release(events[:end].detached())
                 self._in_pieces, events = False, events[end:]
             whole = events.whole()
             if whole:

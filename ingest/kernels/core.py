@@ -28,6 +28,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 NULL = -1
 """The size of a cell that holds SQL's NULL."""
 
+AHEAD = 8
+"""How many events before its turn one is worth prefetching."""
+
 _flavour = xxhash.xxh64_hexdigest(Path(__file__).read_bytes())
 _checks = "-checked" if numba.config.BOUNDSCHECK else ""
 numba.config.CACHE_DIR = str(cache_folder() / "kernels" / f"{_flavour}{_checks}")
@@ -58,6 +61,12 @@ class Strings(NamedTuple):
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
     return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+
+
+def in_place(function: Function) -> Function:
+    """Compile a function that Python calls, and that neither allocates nor returns an array."""
+    compiler = numba.njit(_nrt=False, nogil=True, cache=True, error_model="numpy")
+    return cast(Function, compiler(function))
 
 
 def step(function: Function) -> Function:
@@ -99,6 +108,20 @@ def _move(_typing: Any, target: Any, to: Any, source: Any, at: Any, size: Any) -
     return numba.void(target, numba.int64, source, numba.int64, numba.int64), generate
 
 
+def _fetch(_typing: Any, data: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, data, arguments[0], arguments[1])
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = numba.core.cgutils.get_or_insert_function(
+            builder.module, kind, "llvm.prefetch.p0"
+        )
+        builder.call(function, [address, word(0), word(3), word(1)])  # Read, keep, data.
+
+    return numba.void(data, numba.int64), generate
+
+
+_prefetch = intrinsic(_fetch)
 _load_unaligned = intrinsic(_load)
 _memmove = intrinsic(_move)
 _CHECKED = bool(numba.config.BOUNDSCHECK)
@@ -154,6 +177,14 @@ def big_endian(data: Bytes, at: int, size: int) -> int:
     for i in range(size):
         value = value << 8 | u8(data, at + i)
     return value
+
+
+@step
+def prefetch(cells: Cells, index: int) -> None:
+    """Small events are too far apart for the processor to guess the next. This never faults."""
+    at = cells.starts[index]
+    for line in range(0, min(cells.sizes[index] + 63, 512), 64):
+        _prefetch(cells.data, at + line)
 
 
 @step

@@ -11,14 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ingest.kernels.core import (
+    AHEAD,
     Bytes,
     Cells,
     Int32s,
     Int64s,
     Malformed,
     i64,
+    in_place,
     kernel,
     little_endian,
+    prefetch,
     step,
     u8,
     u16,
@@ -95,15 +98,16 @@ _SAVEPOINT, _ROLLBACK_TO = _text(b"SAVEPOINT "), _text(b"ROLLBACK TO ")
 _XA, _XA_START, _XA_END = _text(b"XA "), _text(b"XA START "), _text(b"XA END ")
 
 
-@kernel
-def unwrap(packets: Cells, checksums: bool, offset: int) -> tuple[Int64s, bool]:
+@in_place
+def unwrap(packets: Cells, checksums: bool, offset: int, offsets: Int64s, types: Bytes) -> bool:
     """Check each packet's event and narrow the cells to it, without its CRC.
 
-    Returns the binlog offset after each event, and whether events still have checksums.
+    Fills in the binlog offset after each event, and its type. Returns whether events still have
+    checksums.
     """
     data, starts, sizes = packets
-    offsets = np.empty(len(starts), np.int64)
     for i in range(len(starts)):
+        prefetch(packets, min(i + 2 * AHEAD, len(starts) - 1))
         at, size = starts[i] + 1, sizes[i] - 1
         if size < HEADER or u8(data, at - 1) or u32(data, at + SIZE_AT) != size:
             raise Malformed("an event's length is not that of its packet")
@@ -116,8 +120,8 @@ def unwrap(packets: Cells, checksums: bool, offset: int) -> tuple[Int64s, bool]:
                 raise Malformed("an event's checksum is wrong")
         starts[i], sizes[i] = at, size
         offset = _offset_after(data, at, size, offset)
-        offsets[i] = offset
-    return offsets, checksums
+        offsets[i], types[i] = offset, kind
+    return checksums
 
 
 @step
@@ -174,11 +178,10 @@ BETWEEN, ANNOUNCED, BEGUN = 0, 1, 2
 """Where the stream stands: outside a transaction, after its GTID, or after its BEGIN."""
 
 
-@kernel
-def classify(events: Cells, state: int) -> tuple[Bytes, Flags, int]:
-    """Each event's role, whether no transaction is open after it, and the state at the end."""
+@in_place
+def classify(events: Cells, state: int, roles: Bytes, ends: Flags) -> int:
+    """Fills in each event's role and whether no transaction is open after it. Returns the state."""
     data, starts, sizes = events
-    roles, ends = np.empty(len(starts), np.uint8), np.empty(len(starts), np.bool_)
     for i in range(len(starts)):
         at, size = starts[i], sizes[i]
         kind = u8(data, at + TYPE_AT)
@@ -198,7 +201,7 @@ def classify(events: Cells, state: int) -> tuple[Bytes, Flags, int]:
         ):
             state = BETWEEN
         roles[i], ends[i] = role, state == BETWEEN
-    return roles, ends, state
+    return state
 
 
 @step
@@ -257,19 +260,26 @@ def _starts_with(data: Bytes, at: int, end: int, prefix: Bytes) -> bool:
     return matched == len(prefix)
 
 
-@kernel
 def match_table_maps(events: Cells, roles: Bytes) -> Int32s:
     """For each rows event, the index of the earliest table map that equals the one it refers to.
 
     All other events get -1.
     """
+    slots = 2 << int(np.count_nonzero(roles == Role.TABLE_MAP.value)).bit_length()
+    matches = np.full(len(roles), -1, np.int32)
+    _match(events, roles, np.full(slots, -1, np.int32), matches)
+    return matches
+
+
+@in_place
+def _match(events: Cells, roles: Bytes, latest: Int32s, matches: Int32s) -> None:
+    """`latest` is a hash table of the table maps in force, by table id."""
     data, starts, _ = events
-    slots = 2
-    while slots < 2 * np.sum(roles == Role.TABLE_MAP.value):
-        slots *= 2
-    latest = np.full(slots, -1, np.int32)
-    matches = np.full(len(starts), -1, np.int32)
+    slots = len(latest)
     for i in range(len(starts)):
+        ahead = min(i + 4 * AHEAD, len(starts) - 1)
+        if Role.TABLE_MAP.value <= roles[ahead] <= Role.ROWS.value:
+            prefetch(events, ahead)
         is_map = roles[i] == Role.TABLE_MAP.value
         if is_map or roles[i] == Role.ROWS.value or roles[i] == Role.UNDONE_ROWS.value:
             table_id = _table_id(data, starts[i])
@@ -282,7 +292,6 @@ def match_table_maps(events: Cells, roles: Bytes) -> Int32s:
                 matches[i] = latest[slot]
             elif latest[slot] < 0 or not _same_body(events, latest[slot], i):
                 latest[slot] = i
-    return matches
 
 
 @step
@@ -295,7 +304,9 @@ def _same_body(events: Cells, one: int, other: int) -> bool:
     data, starts, sizes = events
     if sizes[one] != sizes[other]:
         return False
-    different = 0
-    for at in range(HEADER, sizes[one]):
-        different |= u8(data, starts[one] + at) ^ u8(data, starts[other] + at)
+    # The last word may overlap the one before it.
+    first, second, last = starts[one], starts[other], sizes[one] - 8
+    different = i64(data, first + last) ^ i64(data, second + last)
+    for at in range(HEADER, last, 8):
+        different |= i64(data, first + at) ^ i64(data, second + at)
     return different == 0

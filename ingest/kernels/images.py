@@ -11,14 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ingest.kernels.core import (
+    AHEAD,
     NULL,
     Bytes,
     Cells,
     Int32s,
     Int64s,
     Malformed,
-    kernel,
+    in_place,
     little_endian,
+    prefetch,
     step,
     u8,
     u16,
@@ -77,21 +79,29 @@ def new_images(columns: int, rows: int) -> Images:
     return Images(starts, sizes, np.empty(rows + 2, np.uint8), np.empty(rows + 2, np.int64))
 
 
-@kernel
 def count_images(events: Cells, chosen: Int64s, layout: Layout, scratch: Images) -> Int64s:
     """How many images of each chosen event `split_images` keeps. It also checks them all."""
     counts = np.empty(len(chosen), np.int64)
-    for i, index in enumerate(chosen):
-        counts[i] = _split_event(events, index, layout, scratch, 0, 0)
+    _count_each(events, chosen, layout, scratch, counts)
     return counts
 
 
-@kernel
+@in_place
+def _count_each(
+    events: Cells, chosen: Int64s, layout: Layout, scratch: Images, counts: Int64s
+) -> None:
+    for i, index in enumerate(chosen):
+        prefetch(events, chosen[min(i + AHEAD, len(chosen) - 1)])
+        counts[i] = _split_event(events, index, layout, scratch, 0, 0)
+
+
+@in_place
 def split_images(
     events: Cells, chosen: Int64s, first_versions: Int64s, layout: Layout, images: Images
 ) -> None:
     row = 0
     for i, index in enumerate(chosen):
+        prefetch(events, chosen[min(i + AHEAD, len(chosen) - 1)])
         count = _split_event(events, index, layout, images, row, 1)
         for image in range(count):
             images.versions[row + image] = first_versions[i] + image
@@ -220,7 +230,7 @@ def _moved(data: Bytes, layout: Layout, images: Images, row: int) -> bool:
     return False
 
 
-@kernel
+@in_place
 def split_result_rows(packets: Cells, widths: Int32s, images: Images) -> None:
     """A zero byte, a bitmap of NULLs that begins at its third bit, then the values."""
     data, starts, sizes = packets

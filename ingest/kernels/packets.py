@@ -5,22 +5,24 @@ A payload of 2^24 - 1 bytes or more goes on in the next packets, up to one that 
 
 import numpy as np
 
-from ingest.kernels.core import Bytes, Cells, kernel, move, step, u32
+from ingest.kernels.core import Bytes, Cells, Int32s, in_place, move, step, u32
 
 HEADER = 4
 _FULL = 0xFFFFFF
 
 
-@kernel
 def split_packets(data: Bytes, end: int) -> tuple[Cells, int]:
     """The whole payloads in `data[:end]`, long ones joined in place, and the bytes they took."""
-    count, at = 0, _after_payload(data, 0, end)
-    while at:
-        at = _after_payload(data, at, end)
-        count += 1
-    starts, sizes = np.empty(count, np.int32), np.empty(count, np.int32)
-    at = 0
-    for index in range(count):
+    # Only the pages that are written take memory.
+    starts, sizes = np.empty((2, end // HEADER), np.int32)
+    count, used = _split(data, end, starts, sizes)
+    return Cells(data, starts[:count].copy(), sizes[:count].copy()), used
+
+
+@in_place
+def _split(data: Bytes, end: int, starts: Int32s, sizes: Int32s) -> tuple[int, int]:
+    index = at = 0
+    while _after_payload(data, at, end):
         start = at + HEADER
         size = part = u32(data, at) & _FULL
         at = start + part
@@ -30,7 +32,8 @@ def split_packets(data: Bytes, end: int) -> tuple[Cells, int]:
             size += part
             at += HEADER + part
         starts[index], sizes[index] = start, size
-    return Cells(data, starts, sizes), at
+        index += 1
+    return index, at
 
 
 @step
