@@ -1,12 +1,14 @@
 """Where capture stands, and whether a given server can take it on from there."""
 
 import logging
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from changes.errors import Fatal
+from ingest.binlog.dump import Dump
 from ingest.binlog.gtids import Gtids
-from ingest.binlog.position import Position
+from ingest.binlog.position import FIRST_OFFSET, Position
 from ingest.mysql.connection import quoted
 from ingest.mysql.server import Server
 
@@ -59,11 +61,7 @@ def present_checkpoint(server: Server, tables_ever: int) -> Checkpoint:
     """The end of the binlog, with no claim about any table."""
     server.check_database()
     position = server.settled_end() or server.binlog_end()
-    gtids = server.gtids_at(position)
-    text = None if gtids is None else str(gtids)
-    return Checkpoint(
-        server.database, server.identity, position, gtids=text, tables_ever=tables_ever
-    )
+    return Checkpoint(server.database, server.identity, position, tables_ever=tables_ever)
 
 
 def check_database(saved: Checkpoint, server: Server) -> None:
@@ -77,7 +75,7 @@ def check_database(saved: Checkpoint, server: Server) -> None:
 def resumed(saved: Checkpoint, server: Server) -> Checkpoint | None:
     """How to go on from `saved` on this server. None if the binlog needed has been purged."""
     same_server = saved.server == server.identity
-    gtids = saved.gtids if server.has_gtids else None
+    gtids = saved.gtids if server.has_gtids() else None
     if not same_server and not gtids:
         raise Fatal(
             f"The target follows another server ({saved.server}) than the one at {server.address}"
@@ -86,9 +84,15 @@ def resumed(saved: Checkpoint, server: Server) -> Checkpoint | None:
         )
     if gtids and not _has_all(server, gtids):
         raise lacks_transactions(server, f"it has not executed all of {gtids}")
+    files = server.binlog_files()
+    first = Position.of(next(iter(files)), FIRST_OFFSET)
     if same_server and not saved.by_gtid_until:
-        position = _in_binlog(saved.position, server)
-        if position:
+        if saved.position.file_number < first.file_number:
+            # Not by GTID: after a reset of the binlog, other transactions have the same numbers.
+            nothing_missed = gtids and gtids == str(server.gtids_before(first.file))
+            return replace(saved, position=first, file_created=None) if nothing_missed else None
+        _check_binlog(saved, server, files)
+        if position := _startable(saved.position, files):
             created = saved.file_created if position == saved.position else None
             return replace(saved, position=position, file_created=created, gtids=gtids)
     if gtids is None:
@@ -97,7 +101,7 @@ def resumed(saved: Checkpoint, server: Server) -> Checkpoint | None:
     return replace(
         saved,
         server=server.identity,
-        position=Position.of(next(iter(server.binlog_files())), 0),
+        position=Position.of(first.file, 0),
         file_created=None,
         by_gtid_until=server.binlog_end(),
         prepared=saved.prepared if same_server else {},
@@ -108,7 +112,8 @@ def resumed(saved: Checkpoint, server: Server) -> Checkpoint | None:
 def lacks_transactions(server: Server, evidence: str) -> Fatal:
     return Fatal(
         f"MySQL at {server.address} lacks transactions that the target has: {evidence}. It may be"
-        f" another server, a replica that is behind, or restored from a backup. {START_OVER}"
+        f" another server, a replica that is behind, or restored from a backup; or its binlog was"
+        f" reset. {START_OVER}"
     )
 
 
@@ -124,13 +129,18 @@ def _has_all(server: Server, gtids: str) -> bool:
     return ours.is_within(server.executed_gtids())
 
 
-def _in_binlog(position: Position, server: Server) -> Position | None:
-    files = server.binlog_files()
-    starts = [Position.of(file, 4) for file in files]
-    if position.file_number < starts[0].file_number:
-        return None
-    if position.offset > files.get(position.file, -1):
-        raise lacks_transactions(server, f"its binlog does not reach {position}")
+def _check_binlog(saved: Checkpoint, server: Server, files: dict[str, int]) -> None:
+    file = saved.position.file
+    if saved.position.offset > files.get(file, -1):
+        raise lacks_transactions(server, f"its binlog does not reach {saved.position}")
+    if saved.file_created:
+        with closing(Dump(server.address, Position.of(file, FIRST_OFFSET))) as dump:
+            if dump.first_event_time() != saved.file_created:
+                raise lacks_transactions(server, f"its {file} is not the file that was read")
+
+
+def _startable(position: Position, files: dict[str, int]) -> Position | None:
+    starts = [Position.of(file, FIRST_OFFSET) for file in files]
     if position.offset < 1 << 32:
         return position
     # A dump cannot be asked to start there, but the huge transaction usually ends its file.

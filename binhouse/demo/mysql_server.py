@@ -45,9 +45,10 @@ class MySQLServer:
     """
 
     def __init__(self, version: str = "8.4", options: Sequence[str] = ()) -> None:
-        self.programs = conda.install(f"mysql-server={version}", f"mysql-client={version}") / "bin"
+        self.environment: dict[str, str] = {}
+        self.programs = self._install(version)
         self.port = free_port()
-        self._options = options
+        self.options = options
         self._child: Child | None = None
 
     def __enter__(self) -> Self:
@@ -65,16 +66,20 @@ class MySQLServer:
         shutil.rmtree(self.folder)
 
     def start(self) -> None:
-        """Start again after `kill`, with the same data and port."""
+        """Start again after `stop` or `kill`, with the same data and port."""
         command = [
             *self._mysqld(self.folder / "data"),
             f"--port={self.port}",
             f"--socket={self._socket}",
             *_OPTIONS,
-            *self._options,
+            *self.options,
         ]
-        self._child = Child(command, self.folder / "mysqld.log")
+        self._child = Child(command, self.folder / "mysqld.log", self.environment)
         self._child.wait_until(self._answers, "MySQL to start")
+
+    def stop(self) -> None:
+        if self._child:
+            self._child.stop()
 
     def kill(self) -> None:
         if self._child:
@@ -106,11 +111,14 @@ class MySQLServer:
         """Run a script through the mysql client, which understands DELIMITER."""
         client = [str(self.programs / "mysql"), "--no-defaults", f"--socket={self._socket}"]
         options = ["--user=root", "--comments", "--default-character-set=utf8mb4"]
-        _check([*client, *options, "--max-allowed-packet=1G", database], script)
+        self._check([*client, *options, "--max-allowed-packet=1G", database], script)
 
     @property
     def _socket(self) -> str:
         return str(self.folder / "socket")
+
+    def _install(self, version: str) -> Path:
+        return conda.install(f"mysql-server={version}", f"mysql-client={version}") / "bin"
 
     def _answers(self) -> bool:
         try:
@@ -130,21 +138,26 @@ class MySQLServer:
 
     def _empty_data(self) -> Path:
         """Copying a data directory takes a small part of the time that creating one does."""
-        fixed = [o for o in self._options if o.replace("_", "-").startswith(_FIXED_AT_CREATION)]
+        fixed = [o for o in self.options if o.replace("_", "-").startswith(_FIXED_AT_CREATION)]
 
         def create(folder: Path) -> None:
             script = folder / "users.sql"
             script.write_text(_CREATE_READER)
             mysqld = self._mysqld(folder / "data")
-            _check([*mysqld, "--initialize-insecure", f"--init-file={script}", *fixed])
+            self._check([*mysqld, "--initialize-insecure", f"--init-file={script}", *fixed])
             # Without this file, each copy makes up a server_uuid of its own.
             (folder / "data" / "auto.cnf").unlink()
 
         recipe = [str(self.programs), _CREATE_READER, *fixed]
         return cached_folder("mysql-data", recipe, create) / "data"
 
-
-def _check(command: Sequence[str], stdin: bytes = b"") -> None:
-    done = subprocess.run(command, input=stdin, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    if done.returncode:
-        raise Fatal(f"{Path(command[0]).name} failed: {done.stderr.decode(errors='replace')}")
+    def _check(self, command: Sequence[str], stdin: bytes = b"") -> None:
+        done = subprocess.run(
+            command,
+            input=stdin,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            env=os.environ | self.environment,
+        )
+        if done.returncode:
+            raise Fatal(f"{Path(command[0]).name} failed: {done.stderr.decode(errors='replace')}")

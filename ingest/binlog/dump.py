@@ -12,9 +12,9 @@ from pymysql.constants import COMMAND
 from changes.errors import Unavailable
 from ingest.binlog.events import Events
 from ingest.binlog.gtids import Gtids, MysqlGtids
-from ingest.binlog.position import Position
+from ingest.binlog.position import FIRST_OFFSET, Position
 from ingest.kernels.core import Cells
-from ingest.kernels.events import FORMAT_DESCRIPTION, HEADER, HEARTBEAT, ROTATE, unwrap
+from ingest.kernels.events import FORMAT_DESCRIPTION, HEADER, HEARTBEAT, ROTATE, TYPE_AT, unwrap
 from ingest.mysql.address import Address
 from ingest.mysql.connection import Connection
 from ingest.mysql.packets import PacketReader
@@ -25,7 +25,6 @@ SILENCE_SECONDS = 15
 
 _LINGER_SECONDS = 0.02
 """Decoding has a cost for each batch, so a trickle of events is collected for this long."""
-_FIRST_OFFSET = 4
 _THROUGH_GTID = 4
 _MARIADB_UNDERSTANDS_GTIDS = 4
 
@@ -53,6 +52,12 @@ class Dump:
     @property
     def drained(self) -> bool:
         return self._packets.drained
+
+    def first_event_time(self) -> int:
+        """For a dump that begins with a file. Nothing can be read after."""
+        while (event := self._connection.packet()[1:])[TYPE_AT] != FORMAT_DESCRIPTION:
+            pass
+        return int.from_bytes(event[:4], "little")
 
     def await_answer(self) -> None:
         """Raises `Refused` if the server will not send the binlog. Nothing can be read after."""
@@ -108,7 +113,7 @@ class Dump:
         server_id = random.randrange(1 << 31, (1 << 32) - 1)
         if isinstance(start, MysqlGtids):
             gtids = start.encoded()
-            request = struct.pack("<HIIQI", _THROUGH_GTID, server_id, 0, _FIRST_OFFSET, len(gtids))
+            request = struct.pack("<HIIQI", _THROUGH_GTID, server_id, 0, FIRST_OFFSET, len(gtids))
             connection.send(COMMAND.COM_BINLOG_DUMP_GTID, request + gtids)
             return
         if isinstance(start, Position):
@@ -117,6 +122,6 @@ class Dump:
             connection.rows(
                 "SET @slave_connect_state = %s, @slave_gtid_strict_mode = 1", [str(start)]
             )
-            file, offset = "", _FIRST_OFFSET
+            file, offset = "", FIRST_OFFSET
         request = struct.pack("<IHI", offset, 0, server_id)
         connection.send(COMMAND.COM_BINLOG_DUMP, request + file.encode())

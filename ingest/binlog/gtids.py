@@ -95,7 +95,7 @@ class MariadbGtids:
         self._last = {domain: (server, number) for domain, server, number in triples}
 
     def __str__(self) -> str:
-        return ",".join(f"{domain}-{s}-{number}" for domain, (s, number) in self._last.items())
+        return ",".join(f"{domain}-{s}-{n}" for domain, (s, n) in sorted(self._last.items()))
 
     def is_within(self, text: str) -> bool:
         """Unrelated servers count alike, so each author must be in `gtid_binlog_state`."""

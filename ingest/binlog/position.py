@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+FIRST_OFFSET = 4
+
 
 @dataclass(frozen=True, order=True)
 class Position:

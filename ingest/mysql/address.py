@@ -1,13 +1,13 @@
 """A mysql:// URL, taken apart."""
 
-import os
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, unquote_to_bytes, urlsplit
 
 from changes.errors import Fatal
-
-PASSWORD_VARIABLE = "BINHOUSE_MYSQL_PASSWORD"
+from ingest.mysql.password import password_from_environment
 
 _FORM = (
     "Write it as mysql://user:password@host:port/database,"
@@ -26,7 +26,9 @@ class Address:
     database: str
     ssl_mode: str
     ssl_context: ssl.SSLContext | None
-    """None where PyMySQL's own choice will do: DISABLED, and PREFERRED."""
+    """None if TLS is disabled."""
+    identity: str | None = None
+    """The one server that may answer here, once that is known."""
 
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
@@ -45,16 +47,18 @@ def parse_address(url: str) -> Address:
     for part, value in ("user", parts.username), ("host", parts.hostname), ("database", database):
         if not value:
             raise Fatal(f"The MySQL address names no {part}. {_FORM}")
-    options = dict(parse_qsl(parts.query, keep_blank_values=True))
+    options = dict(parse_qsl(parts.query.replace("+", "%2B"), keep_blank_values=True))
     if options.keys() - _OPTIONS:
         raise Fatal(f"The MySQL address has an unknown option. It takes {', '.join(_OPTIONS)}.")
+    for option, value in options.items():
+        if not value:
+            raise Fatal(f"The MySQL address gives no value for {option}.")
     ssl_mode = _ssl_mode(options)
     return Address(
         host=parts.hostname or "",
         port=port,
         user=unquote(parts.username or ""),
-        password=unquote_to_bytes(parts.password or "")
-        or os.fsencode(os.environ.get(PASSWORD_VARIABLE, "")),
+        password=unquote_to_bytes(parts.password or "") or password_from_environment(),
         database=database,
         ssl_mode=ssl_mode,
         ssl_context=_ssl_context(ssl_mode, options),
@@ -63,31 +67,41 @@ def parse_address(url: str) -> Address:
 
 def _ssl_mode(options: dict[str, str]) -> str:
     """As with the mysql client, naming a CA asks for it to be checked."""
-    implied = (
-        "VERIFY_CA" if "ssl-ca" in options else "REQUIRED" if "ssl-cert" in options else "PREFERRED"
-    )
-    mode = options.get("ssl-mode", implied).upper()
+    mode = options.get("ssl-mode", "VERIFY_CA" if "ssl-ca" in options else "PREFERRED").upper()
     if mode not in _SSL_MODES:
         raise Fatal(f"ssl-mode must be one of {', '.join(_SSL_MODES)}.")
     if mode == "VERIFY_CA" and "ssl-ca" not in options:
         raise Fatal("ssl-mode=VERIFY_CA needs the CA's certificate. Add ssl-ca=FILE.")
+    if "ssl-key" in options and "ssl-cert" not in options:
+        raise Fatal("ssl-key needs the certificate that it belongs to. Add ssl-cert=FILE.")
     return mode
 
 
 def _ssl_context(mode: str, options: dict[str, str]) -> ssl.SSLContext | None:
-    if mode == "DISABLED" or (mode == "PREFERRED" and "ssl-cert" not in options):
+    if mode == "DISABLED":
         return None
-    try:
-        context = ssl.create_default_context(cafile=options.get("ssl-ca"))
-        if "ssl-cert" in options:
-            context.load_cert_chain(options["ssl-cert"], options.get("ssl-key"))
-    except OSError as error:
-        raise Fatal(
-            f"Cannot load the file in ssl-ca, ssl-cert or ssl-key: {error}. Each must be PEM."
-        ) from None
-    # The certificates that MySQL makes for itself lack extensions that the strict check wants.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    # Python's default context is strict about extensions that MySQL's own certificates lack.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = mode == "VERIFY_IDENTITY"
     if not mode.startswith("VERIFY"):
         context.verify_mode = ssl.CERT_NONE
+    elif "ssl-ca" in options:
+        with _loading("ssl-ca"):
+            context.load_verify_locations(options["ssl-ca"])
+    else:
+        context.load_default_certs()
+    if "ssl-cert" in options:
+        with _loading("ssl-cert or ssl-key"):
+            # Without a passphrase, OpenSSL would ask for one on the terminal.
+            context.load_cert_chain(options["ssl-cert"], options.get("ssl-key"), password="")
     return context
+
+
+@contextmanager
+def _loading(option: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise Fatal(
+            f"Cannot load the file in {option}: {error}. It must be PEM, with no passphrase."
+        ) from None

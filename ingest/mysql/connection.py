@@ -1,5 +1,6 @@
 """One connection to MySQL, and what each of its failures means."""
 
+import re
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,7 +10,8 @@ import pymysql
 
 from changes.errors import Fatal, Unavailable
 from changes.schema import Name
-from ingest.mysql.address import PASSWORD_VARIABLE, Address
+from ingest.mysql.address import Address
+from ingest.mysql.password import FILE_VARIABLE, PASSWORD_VARIABLE
 
 # Whatever the server's defaults are, values must come unpadded, in UTC, and all of them.
 _SESSION = (
@@ -23,9 +25,11 @@ _KEEP_ALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 
 _BAD_LOGIN = (1045, 1698, 1862, 1820, 3118, 1130)
 _NEEDS_TLS = (3159, 2026)
+_TLS_REFUSAL = re.compile(r"CERTIFICATE_VERIFY_FAILED|_ALERT_|UNSUPPORTED_PROTOCOL")
+_UNKNOWN_LOGIN_METHOD = 2059
 _PASSING = (
     1037, 1038, 1040, 1041, 1043, 1053, 1077, 1152, 1158, 1159, 1160, 1161, 1203, 1213, 1226,
-    1317, 1927, 3169, 4031,
+    1317, 1927, 3032, 3169, 4031,
 )  # fmt: skip
 _CLIENT_ERRORS = range(2000, 3000)
 
@@ -48,20 +52,27 @@ class Connection:
             password=address.password,
             charset="utf8mb4",
             autocommit=True,
-            ssl=address.ssl_context,
-            ssl_disabled=address.ssl_mode == "DISABLED",
+            ssl_disabled=True,
             read_timeout=10,  # Something that is not MySQL may accept and never greet.
             program_name="binhouse",
             defer_connect=True,
         )
+        # PyMySQL's arguments cannot ask for TLS that is optional and yet has a context of ours.
+        client.ssl, client.ctx = bool(address.ssl_context), address.ssl_context
+        client._ssl_required = address.ssl_mode != "PREFERRED"
         self._client = client
         self._open()
-        client._read_timeout = _ANSWER_SECONDS
         self.socket: socket.socket = client._sock
         for option, value in _KEEP_ALIVE.items():
             if hasattr(socket, option):
                 self.socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
-        self.rows(_SESSION)
+        try:
+            self.rows(_SESSION)
+            self.identity = self._identify()
+        except BaseException:
+            self.close()
+            raise
+        client._read_timeout = _ANSWER_SECONDS
 
     def __enter__(self) -> Self:
         return self
@@ -103,20 +114,40 @@ class Connection:
                 raise Unavailable(f"Lost MySQL at {self.address}: {message}") from None
             raise Refused(code, message) from None
 
+    def _identify(self) -> str:
+        """Behind a proxy or a moving name, each connection may reach another server."""
+        mariadb = "mariadb" in self.rows("SELECT @@version")[0][0].lower()
+        [(identity,)] = self.rows(
+            "SELECT CONCAT('server_id ', @@server_id)" if mariadb else "SELECT @@server_uuid"
+        )
+        if self.address.identity not in (None, identity):
+            raise Unavailable(
+                f"Two servers answered at {self.address}: {self.address.identity} and {identity}."
+                " The address must lead to one server at a time, and not to a load balancer"
+            )
+        return str(identity)
+
     def _open(self) -> None:
         try:
             self._client.connect()
-        except (pymysql.Error, OSError) as error:
+        except (pymysql.Error, OSError, RuntimeError) as error:
             code, message = _code_and_message(error)
             if code in _BAD_LOGIN:
                 raise Fatal(
-                    f"MySQL at {self.address} refused the login: {message}. Check the user and"
-                    f" the password, which comes from the address or from {PASSWORD_VARIABLE}."
+                    f"MySQL at {self.address} refused the login: {message}. Check the user, any"
+                    " TLS that it requires, and the password, which comes from the address,"
+                    f" {PASSWORD_VARIABLE} or {FILE_VARIABLE}."
                 ) from None
-            if code in _NEEDS_TLS or "CERTIFICATE_VERIFY_FAILED" in message:
+            # PyMySQL raises RuntimeError for a method that needs a library which is not there.
+            if code == _UNKNOWN_LOGIN_METHOD or isinstance(error, RuntimeError):
+                raise Fatal(
+                    f"Cannot log in to MySQL at {self.address} by this user's method: {message}."
+                    " Give the user caching_sha2_password or mysql_native_password."
+                ) from None
+            if code in _NEEDS_TLS or _TLS_REFUSAL.search(message):
                 raise Fatal(
                     f"Cannot agree on TLS with MySQL at {self.address}: {message}."
-                    " Check ssl-mode and ssl-ca in the address."
+                    " Check ssl-mode, ssl-ca and ssl-cert in the address."
                 ) from None
             raise Unavailable(
                 f"Cannot reach MySQL at {self.address}: {message}."

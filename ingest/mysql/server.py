@@ -2,10 +2,12 @@
 
 import re
 import time
+from dataclasses import replace
 
 import numpy as np
 
 from changes.errors import Fatal
+from changes.schema import Name
 from ingest.binlog.gtids import Gtids, MariadbGtids, MysqlGtids
 from ingest.binlog.position import Position
 from ingest.charsets import Charsets
@@ -15,9 +17,8 @@ from ingest.mysql.address import Address
 from ingest.mysql.connection import Connection, Refused, quoted
 
 _VARIABLES = (
-    "version", "server_uuid", "server_id", "log_bin", "binlog_format", "binlog_row_image",
-    "binlog_row_value_options", "gtid_mode", "lower_case_table_names", "default_storage_engine",
-    "log_replica_updates", "log_slave_updates",
+    "version", "log_bin", "binlog_format", "binlog_row_image", "binlog_row_value_options",
+    "lower_case_table_names", "default_storage_engine", "log_replica_updates", "log_slave_updates",
 )  # fmt: skip
 _UNKNOWN_DATABASE = 1049
 _SETTLE_SECONDS = 2
@@ -27,8 +28,9 @@ class Server:
     """Used by one thread. Opening it checks that the source can be mirrored at all."""
 
     def __init__(self, address: Address) -> None:
-        self.address = address
         self.connection = Connection(address)
+        self.identity = self.connection.identity
+        self.address = replace(address, identity=self.identity)
         try:
             shown = self.connection.rows(
                 "SHOW GLOBAL VARIABLES WHERE Variable_name IN %s", [_VARIABLES]
@@ -46,10 +48,6 @@ class Server:
 
     def close(self) -> None:
         self.connection.close()
-
-    @property
-    def identity(self) -> str:
-        return self._variables.get("server_uuid") or f"server_id {self._variables['server_id']}"
 
     @property
     def logs_partial_images(self) -> bool:
@@ -99,16 +97,21 @@ class Server:
             connection.rows("COMMIT")
         return Position.of(status["binlog_snapshot_file"], int(status["binlog_snapshot_position"]))
 
-    def gtids_at(self, settled: Position) -> Gtids | None:
-        """All transactions before a settled position. On MySQL, perhaps a few after it too."""
-        if self.dialect.mariadb:
-            [(text,)] = self.connection.rows("SELECT BINLOG_GTID_POS(%s, %s)", settled.plain())
-            return None if text is None else MariadbGtids(text)
-        return MysqlGtids(self.executed_gtids()) if self.has_gtids else None
-
-    @property
     def has_gtids(self) -> bool:
-        return self.dialect.mariadb or self._variables["gtid_mode"] == "ON"
+        return self.dialect.mariadb or self.connection.rows("SELECT @@gtid_mode")[0][0] == "ON"
+
+    def logged_gtids(self) -> Gtids | None:
+        """All that the binlog had at the call, and perhaps more. None if commits take long."""
+        if self.dialect.mariadb:
+            return MariadbGtids(self.connection.rows("SELECT @@gtid_binlog_pos")[0][0])
+        return MysqlGtids(self.executed_gtids()) if self.settled_end() else None
+
+    def gtids_before(self, first_file: str) -> Gtids:
+        """Those of the transactions that the binlog no longer has."""
+        if self.dialect.mariadb:
+            [(text,)] = self.connection.rows("SELECT BINLOG_GTID_POS(%s, 4)", [first_file])
+            return MariadbGtids(text or "")
+        return MysqlGtids(self.connection.rows("SELECT @@global.gtid_purged")[0][0])
 
     def executed_gtids(self) -> str:
         variable = "gtid_binlog_state" if self.dialect.mariadb else "gtid_executed"
@@ -116,6 +119,16 @@ class Server:
 
     def parse_gtids(self, text: str) -> Gtids:
         return MariadbGtids(text) if self.dialect.mariadb else MysqlGtids(text)
+
+    def is_sequence(self, name: Name) -> bool:
+        """MariaDB logs the advance of a sequence as a change to a table."""
+        return self.dialect.mariadb and bool(
+            self.connection.rows(
+                "SELECT 1 FROM information_schema.tables"
+                " WHERE table_schema = %s AND table_name = %s AND table_type = 'SEQUENCE'",
+                name,
+            )
+        )
 
     def clock_offset(self) -> float:
         """How far our clock is ahead of the server's."""

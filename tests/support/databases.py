@@ -13,9 +13,9 @@ def fresh_database(server):
     finally:
         with server.connect() as connection, connection.cursor() as cursor:
             # A prepared transaction outlives its connection and would block the DROP.
-            cursor.execute("XA RECOVER CONVERT XID")
-            for format_id, length, _, data in cursor.fetchall():
-                xid = bytes.fromhex(data[2:])
+            cursor.execute("SET character_set_results = binary")
+            cursor.execute("XA RECOVER")
+            for format_id, length, _, xid in cursor.fetchall():
                 cursor.execute(
                     "XA ROLLBACK X%s, X%s, %s", [xid[:length].hex(), xid[length:].hex(), format_id]
                 )

@@ -1,0 +1,27 @@
+-- Statements that only MariaDB has
+CREATE TABLE lamp (id INT PRIMARY KEY, watts INT);
+CREATE TABLE shade (id INT PRIMARY KEY) ENGINE = Aria;
+INSERT INTO lamp VALUES (1, 40);
+INSERT INTO shade VALUES (1);
+-- stream
+CREATE SEQUENCE serial NOCACHE;
+CREATE TABLE counter (id BIGINT PRIMARY KEY DEFAULT NEXTVAL(serial), code UUID DEFAULT UUID(), doc JSON, at INET6);
+INSERT INTO counter (doc, at) VALUES ('[1,  2]', '::1'), (NULL, NULL);
+ALTER SEQUENCE serial RESTART 50;
+INSERT INTO counter (doc) VALUES ('{}');
+CREATE SEQUENCE spare;
+RENAME TABLE spare TO unused;
+DO NEXTVAL(unused);
+DROP SEQUENCE unused;
+ALTER TABLE lamp ADD COLUMN IF NOT EXISTS watts BIGINT, ADD COLUMN IF NOT EXISTS colour CHAR(3) DEFAULT 'red', DROP COLUMN IF EXISTS none;
+SET STATEMENT lock_wait_timeout = 5 FOR ALTER TABLE lamp NOWAIT ADD lit BOOL NOT NULL DEFAULT 1;
+SET SESSION binlog_alter_two_phase = ON;
+ALTER TABLE lamp ADD place INET4 DEFAULT '1.2.3.4', ALGORITHM = COPY;
+ALTER TABLE lamp ADD height INT DEFAULT 3, FORCE;
+SET SESSION binlog_alter_two_phase = OFF;
+INSERT INTO lamp (id) VALUES (2) RETURNING id;
+INSERT INTO shade VALUES (2);
+CREATE OR REPLACE TABLE shade SELECT id, colour FROM lamp;
+INSERT INTO shade VALUES (3, 'tan');
+SET SESSION gtid_domain_id = 7;
+UPDATE lamp SET watts = 60;
