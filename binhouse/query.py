@@ -1,4 +1,4 @@
-"""`binhouse query`: through a running sync if there is one, else on the folder itself."""
+"""`binhouse query`: on a server, or through a running sync, or else on the folder itself."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +12,8 @@ from binhouse.folder import is_store
 from changes.errors import Fatal
 
 if TYPE_CHECKING:
-    from storage.engine import Engine
+    from storage.engine import Reading
+    from storage.site import Site
 
 _PATIENCE_SECONDS = 30
 _TRIES = 3
@@ -28,24 +29,24 @@ def run_query(target: str, sql: str, output_format: str) -> Iterator[bytes]:
 
 @contextmanager
 def open_reader(target: str) -> Iterator[Reader]:
-    if "://" in target:
-        raise Fatal("A query needs the folder that sync writes to, not an address.")
-    folder = Path(target)
     with ExitStack() as stack:
-        try:
-            if not is_store(folder):
-                raise Fatal(
-                    f"There is no store in {folder}. Make one: binhouse sync mysql://… {folder}"
-                )
-            reader = _folder_reader(folder, stack)
-        except PermissionError:
-            raise query_socket.not_the_owner(folder) from None
-        yield reader
+        yield (_server_reader if "://" in target else _checked_folder_reader)(target, stack)
 
 
-def answer(engine: "Engine", sql: str, output_format: str) -> Iterator[bytes]:
+def site_of(target: str) -> "Site":
+    """For the names of a store's databases, in SQL that is given to a `Reader`."""
+    from storage.server import address
+    from storage.site import Site
+
+    if not address.is_server(target):
+        return Site()
+    server = address.parse(target)
+    return Site(server.name, server.cluster)
+
+
+def answer(engine: "Reading", sql: str, output_format: str) -> Iterator[bytes]:
     """A view that is replaced under a query refuses it; that query is run again."""
-    from storage.engine import Rejected
+    from storage.engine import Rejected, reads_only
     from views.current import is_passing
 
     for tries_left in reversed(range(_TRIES)):
@@ -56,11 +57,28 @@ def answer(engine: "Engine", sql: str, output_format: str) -> Iterator[bytes]:
                 yield data
             return
         except Rejected as error:
-            reads_only = sql.lstrip().upper().startswith(
-                ("SELECT", "WITH")
-            ) and ";" not in sql.rstrip("; \n")
-            if begun or not (tries_left and reads_only and is_passing(str(error))):
+            if begun or not (tries_left and reads_only(sql) and is_passing(str(error))):
                 raise Fatal(str(error)) from None
+
+
+def _server_reader(target: str, stack: ExitStack) -> Reader:
+    from storage.server import address, engine
+
+    if not address.is_server(target):
+        raise Fatal(f"A query needs what sync stores into: a folder, or {address.FORM}")
+    return partial(answer, stack.enter_context(closing(engine.Reader(address.parse(target)))))
+
+
+def _checked_folder_reader(target: str, stack: ExitStack) -> Reader:
+    folder = Path(target)
+    try:
+        if not is_store(folder):
+            raise Fatal(
+                f"There is no store in {folder}. Make one: binhouse sync mysql://… {folder}"
+            )
+        return _folder_reader(folder, stack)
+    except PermissionError:
+        raise query_socket.not_the_owner(folder) from None
 
 
 def _folder_reader(folder: Path, stack: ExitStack) -> Reader:

@@ -11,7 +11,7 @@ import chdb
 import pyarrow as pa
 
 from changes.errors import Fatal
-from storage.engine import LONGEST_QUERY, SETTINGS, failure, rows
+from storage.engine import SETTINGS, failure, reads_only
 from storage.site import Site
 from storage.sql import assignments
 
@@ -70,8 +70,8 @@ class Embedded:
     ) -> None:
         self._query(sql, "Null", given)
 
-    def longest_query_seconds(self) -> float:
-        return float(rows(self, LONGEST_QUERY)[0][0])
+    def everywhere(self, sql: str) -> list[pa.Table]:
+        return [self.select(sql)]
 
     def select(self, sql: str, given: pa.Table | None = None) -> pa.Table:
         answer = self._query(sql, "ArrowStream", given)
@@ -102,9 +102,9 @@ class Embedded:
 
 def _is_one_select(sql: str) -> bool:
     """A false no only means that the answer is held in memory."""
-    words = sql.strip(" \t\r\n;").upper()
-    plain = not any(mark in words for mark in (";", "FORMAT ", "OUTFILE", "TOTALS", "INSERT "))
-    return plain and words.startswith(("SELECT", "WITH"))
+    return reads_only(sql) and not any(
+        mark in sql.upper() for mark in ("FORMAT ", "OUTFILE", "TOTALS")
+    )
 
 
 @contextmanager

@@ -12,10 +12,6 @@ from storage.site import Site
 OWN_QUERIES = "binhouse"
 """The `log_comment` of the applier's queries, by which it tells them from those of readers."""
 
-LONGEST_QUERY = (
-    f"SELECT max(elapsed) FROM system.processes WHERE Settings['log_comment'] != '{OWN_QUERIES}'"
-)
-
 SETTINGS = {
     "log_comment": OWN_QUERIES,
     # An insert must be on disk when it returns, and a block equal to an earlier one is still new.
@@ -84,13 +80,23 @@ class Engine(Reading, Protocol):
     def select(self, sql: str, given: pa.Table | None = None) -> pa.Table:
         """The answers of all shards, end to end: an aggregate gives a row for each."""
 
-    def longest_query_seconds(self) -> float:
-        """The age of the oldest query that any reader is running."""
+    def everywhere(self, sql: str) -> list[pa.Table]:
+        """The answer of each replica of each shard, for what is a server's own."""
 
 
 def rows(engine: Engine, sql: str) -> list[tuple[Any, ...]]:
+    return tuples(engine.select(sql))
+
+
+def tuples(answer: pa.Table) -> list[tuple[Any, ...]]:
     """Strings come as bytes."""
-    return list(zip(*(column.to_pylist() for column in engine.select(sql).columns), strict=True))
+    return list(zip(*(column.to_pylist() for column in answer.columns), strict=True))
+
+
+def reads_only(sql: str) -> bool:
+    """Whether a reader's statement can certainly be run again."""
+    words = sql.strip(" \t\r\n;").upper()
+    return words.startswith(("SELECT", "WITH")) and ";" not in words and "INSERT " not in words
 
 
 def failure(message: str) -> Unavailable | Rejected:

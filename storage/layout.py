@@ -7,7 +7,7 @@ from changes.catalog import Table
 from changes.errors import Fatal
 from changes.messages import ROW, SIGN, VERSION
 from storage import sql, stored_table
-from storage.engine import Engine, Rejected, rows
+from storage.engine import Engine, Rejected, tuples
 from storage.holdings import Holdings
 from storage.slots import Slots
 
@@ -43,17 +43,18 @@ def remove_strays(engine: Engine, holdings: Holdings) -> None:
     """What a run added and did not commit, or committed and did not get to remove."""
     in_data = f"database = {sql.text(engine.site.data)}"
     found = defaultdict(set)
-    for stored, column in rows(
-        engine,
+    for answer in engine.everywhere(
         f"SELECT table, name FROM system.columns WHERE {in_data}"
         f" AND table IN (SELECT name FROM system.tables WHERE {in_data} AND engine != 'View')",
     ):
-        found[stored.decode()].add(column.decode())
-    if missing := holdings.tables.keys() - found.keys():
-        raise Fatal(
-            f"The stored table {engine.site.table(min(missing))} is gone, so the store is"
-            " no longer whole. Restore it from a backup, or sync into a new target."
-        )
+        present = [(stored.decode(), column.decode()) for stored, column in tuples(answer)]
+        if missing := holdings.tables.keys() - {stored for stored, _ in present}:
+            raise Fatal(
+                f"The stored table {engine.site.table(min(missing))} is gone, so the store is"
+                " no longer whole. Restore it from a backup, or sync into a new target."
+            )
+        for stored, column in present:
+            found[stored].add(column)
     for stored, columns in found.items():
         if stored not in holdings.tables:
             engine.run(engine.site.drop_table(engine.site.table(stored)))

@@ -23,6 +23,14 @@ DURABLE = {
     "min_level_for_wide_part": 1,
 }
 
+# A reader's own settings must not change what FINAL means. Under readonly = 1 a view's SETTINGS
+# are ignored, so views also check them.
+READER_SETTINGS = {
+    "do_not_merge_across_partitions_select_final": 0,
+    "apply_prewhere_after_final": 0,
+    "use_skip_indexes_if_final_exact_mode": 1,
+}
+
 _AS_NUMBER = {Kind.DATE: "int", Kind.DATETIME: "bigint", Kind.TIMESTAMP: "bigint"}
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from changes.catalog import State, Table
 from changes.messages import VERSION
 from storage import sql, stored_table
-from storage.engine import Engine, rows
+from storage.engine import OWN_QUERIES, Engine, rows, tuples
 
 LONGEST_GRACE_SECONDS = 60
 """A query that reaches a view for the first time after running this long may have to retry."""
@@ -144,7 +144,7 @@ class Slots:
             ]
         if not (due or self._chores):
             return
-        oldest_query = now - self._engine.longest_query_seconds()
+        oldest_query = now - self._longest_query_seconds()
         for stored in due:
             if everything or not self._stopping:
                 self._fold(stored, max(oldest_query, now - LONGEST_GRACE_SECONDS))
@@ -183,3 +183,10 @@ class Slots:
                 if not slots:
                     self._committed.pop(stored, None)
                 self._state.notify_all()
+
+    def _longest_query_seconds(self) -> float:
+        answers = self._engine.everywhere(
+            "SELECT max(elapsed) FROM system.processes"
+            f" WHERE Settings['log_comment'] != {sql.text(OWN_QUERIES)}"
+        )
+        return max(float(seconds) for [(seconds,)] in map(tuples, answers))

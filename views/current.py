@@ -10,29 +10,25 @@ from changes.catalog import Table
 from changes.messages import SIGN, VERSION
 from changes.schema import Column
 from storage import books, sql
-from storage.site import Site
+from storage.site import READER_SETTINGS, Site
 from storage.stored_table import SLOT
 from views import values
 
 RETRY = "binhouse: snapshot too old, retry the query"
 
-# A reader's own settings must not change what FINAL means. Under readonly = 1 a view's SETTINGS
-# are ignored, so they are also checked.
-_SETTINGS = {
-    "do_not_merge_across_partitions_select_final": 0,
-    "apply_prewhere_after_final": 0,
-    "use_skip_indexes_if_final_exact_mode": 1,
-}
 _SOURCE = "_binhouse_rows"
 _PARAMETER = "_binhouse_watermark"
 
 
 def inner_view(site: Site, table: Table, earliest_watermark: int) -> str:
-    settings = site.known(_SETTINGS) | ({"select_sequential_consistency": 1} if site.cloud else {})
+    settings = site.known(READER_SETTINGS) | (
+        {"select_sequential_consistency": 1} if site.cloud else {}
+    )
     watermark = f"{{{_PARAMETER}:UInt64}}"
     retry = sql.text(RETRY)
-    changed = " OR ".join(f"getSetting('{name}') != {value}" for name, value in settings.items())
-    advice = sql.text(f"binhouse: this view needs the settings {sql.assignments(settings)}")
+    needed = settings | {"enable_analyzer": 1}  # Which a view cannot set.
+    changed = " OR ".join(f"getSetting('{name}') != {value}" for name, value in needed.items())
+    advice = sql.text(f"binhouse: this view needs the settings {sql.assignments(needed)}")
     return (
         f"AS SELECT {', '.join(column.stored for column in table.definition.columns)}"
         f" FROM {site.table(table.stored)} FINAL"
@@ -75,6 +71,9 @@ def _shown(site: Site, column: Column) -> str:
 
 def is_passing(error: str) -> bool:
     """Whether a query failed only because a view moved on under it."""
-    return error.startswith(RETRY) or bool(
-        re.search(r"^Unknown table function \S+_from_\d+", error)
+    shard = r"(Received from \S+ (DB::Exception: )?)?"
+    return bool(
+        re.match(
+            rf"{shard}({RETRY}|Unknown table (function|expression identifier) \S+_from_\d+)", error
+        )
     )

@@ -1,6 +1,7 @@
 """Keeps the views in step with the committed catalog. Each says in its comment what it shows."""
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 import xxhash
@@ -9,7 +10,7 @@ from changes.catalog import State, Table
 from changes.errors import Fatal
 from changes.schema import Name
 from storage import sql
-from storage.engine import Engine, rows
+from storage.engine import Engine, rows, tuples
 from storage.holdings import Holdings
 from storage.site import Site
 from views import current
@@ -39,16 +40,19 @@ class ViewKeeper:
     def reload(self) -> None:
         self._made, self._inner, self._sources = {}, set(), {}
         data = self._engine.site.data
-        for database, name, comment in rows(
-            self._engine,
+        answers = self._engine.everywhere(
             "SELECT database, name, comment FROM system.tables"
             " WHERE engine IN ('View', 'Distributed')"
             f" AND (startsWith(comment, {sql.text(self._mark)}) OR database = {sql.text(data)})",
-        ):
+        )
+        found = Counter(view for answer in answers for view in tuples(answer))
+        for (database, name, comment), servers in found.items():
             if database.decode() == data:
                 self._inner.add(name.decode())
             else:
                 fingerprint, *inner = comment.decode().removeprefix(self._mark).split()
+                if servers < len(answers):  # A replica that was away has missed it.
+                    fingerprint = ""
                 self._made[Name(database.decode(), name.decode())] = _Made(fingerprint, (*inner,))
 
     def check(self, holdings: Holdings) -> None:
@@ -75,7 +79,8 @@ class ViewKeeper:
             for table in holdings.tables.values()
             if table.state is not State.COPYING
         }
-        for database in {name.database for name in wanted} - {n.database for n in self._made}:
+        present = {name.database for name, made in self._made.items() if made.fingerprint}
+        for database in {name.database for name in wanted} - present:
             self._engine.run(site.create_database(database))
         for name, table in wanted.items():
             if self._sources.get(name) is not table:

@@ -1,0 +1,1 @@
+"""ClickHouse over HTTP: one server, ClickHouse Cloud, or a cluster."""
