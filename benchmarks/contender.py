@@ -54,8 +54,8 @@ def expect(what: str, found: object, wanted: object) -> None:
 # Both databases understand it, and print each of these values in the same way. Pi keeps a
 # double away from whole numbers, where mysql()'s error in the last bit would show.
 _CHECKSUM = """
-SELECT count(*), coalesce(sum(CRC32(concat_ws('|', id, customer_id, status, floor(amount * 100), qty,
-  coalesce(floor(weight * 1000 * pi()), -1), sku, email, coalesce(note, 'none'),
+SELECT count(*), coalesce(sum(CRC32(concat_ws('|', id, customer_id, status, floor(amount * 100),
+  qty, coalesce(floor(weight * 1000 * pi()), -1), sku, email, coalesce(note, 'none'),
   coalesce(concat(due, ''), 'none'), created, updated))), 0)
 FROM {}.orders
 """

@@ -12,7 +12,8 @@ from collections.abc import Callable
 from binhouse.relay import Relay
 from changes.catalog import Catalog, State
 from changes.errors import Unavailable
-from changes.messages import Commit, Joined, Message, Rewind, Source, Target
+from changes.messages import Commit, Inbox, Joined, Message, Progress, Rewind, Source, Target
+from changes.repairs import Repair
 from changes.schema import Name
 
 _LONGEST_UNFLUSHED_SECONDS = 1
@@ -28,9 +29,14 @@ Watcher = Callable[[Commit, Catalog], None]
 
 class Pipeline:
     def __init__(
-        self, source: Source, target: Target, stopping: threading.Event, watcher: Watcher
+        self,
+        source: Source,
+        target: Target,
+        stopping: threading.Event,
+        watcher: Watcher,
+        inbox: Inbox | None = None,
     ) -> None:
-        self._source, self._target = source, target
+        self._source, self._target, self._inbox = source, target, inbox
         self._stopping, self._watcher = stopping, watcher
         self._failures = self._highest_version = 0
         self._catalog = Catalog()
@@ -127,5 +133,12 @@ class Pipeline:
                 self._failures, self._highest_version = 0, commit.version
             self._source.acknowledge(commit)
             self._watcher(commit, catalog)
-        for name, reason in self._target.wanted_copies().items():
+            if self._inbox:
+                self._pass_on(*self._inbox.open_requests(Progress(commit, catalog)))
+        self._pass_on(self._target.wanted_copies(), [])
+
+    def _pass_on(self, copies: dict[Name, str], repairs: list[Repair]) -> None:
+        for name, reason in copies.items():
             self._source.request_copy(name, reason)
+        for repair in repairs:
+            self._source.request_repair(repair)

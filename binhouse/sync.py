@@ -16,7 +16,8 @@ from binhouse import targets
 from binhouse.pipeline import Pipeline
 from binhouse.progress import CopyProgress
 from changes.errors import Fatal
-from changes.messages import Source, Target
+from changes.messages import Inbox, Source, Target
+from storage.requests import Requests
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +29,9 @@ def run_sync(origin: str, destination: str, once: bool, start_over: bool) -> int
     targets.check_for_sync(destination)
     with ExitStack() as stack:
         source = stack.enter_context(closing(_source(origin, destination, once, start_over)))
-        target = _target(origin, destination, stack)
+        target, inbox = _target(origin, destination, stack)
         watcher = stack.enter_context(closing(CopyProgress()))
-        pipeline = Pipeline(source, target, stopping, watcher.update)
+        pipeline = Pipeline(source, target, stopping, watcher.update, inbox)
         if not once:
             pipeline.run_forever()
             log.info("stopped")
@@ -60,14 +61,16 @@ def _source(origin: str, destination: str, once: bool, start_over: bool) -> Sour
     )
 
 
-def _target(origin: str, destination: str, stack: ExitStack) -> Target:
+def _target(origin: str, destination: str, stack: ExitStack) -> tuple[Target, Inbox]:
     if not destination.startswith("kafka://"):
-        return targets.open_store(destination, stack)[0]
+        store, engine = targets.open_store(destination, stack)
+        return store, Requests(engine)
     if not origin.startswith("mysql://"):
         raise Fatal("A topic can be filled only straight from MySQL.")
     from changes.kafka.target import KafkaTarget
 
-    return stack.enter_context(closing(KafkaTarget(destination)))
+    topic = stack.enter_context(closing(KafkaTarget(destination)))
+    return topic, topic
 
 
 def _consumer_group(destination: str) -> str:

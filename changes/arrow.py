@@ -48,6 +48,30 @@ def with_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
     return pa.table({name: empty if name in missing else table[name] for name in names})
 
 
+def filler(columns: Sequence[Column], rows: int) -> pa.Table:
+    """Rows whose values mean nothing."""
+    return pa.table({column.stored: pa.repeat(blank(column), rows) for column in columns})
+
+
+def blank(column: Column) -> pa.Scalar:
+    nothing = b"" if pa.types.is_large_binary(column.arrow_type) else 0
+    return plain_array([None if column.nullable else nothing], column.arrow_type)[0]
+
+
+def packed(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    data: bytes = sink.getvalue().to_pybytes()
+    return data
+
+
+def unpacked(data: bytes) -> pa.Table:
+    table = pa.ipc.open_stream(data).read_all()
+    table.validate(full=True)
+    return table
+
+
 def _plain_type(arrow_type: pa.DataType) -> pa.DataType:
     if pa.types.is_temporal(arrow_type):
         return pa.int32() if pa.types.is_date32(arrow_type) else pa.int64()

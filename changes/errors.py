@@ -11,3 +11,7 @@ class TableFault(Exception):
 
 class Fatal(Exception):
     """Needs a person: stop. The message names the cause and the fix."""
+
+
+class InUse(Fatal):
+    """The target has another writer."""

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from changes.catalog import Catalog
+from changes.repairs import Repair
 from changes.schema import Name
 
 SIGN = "_sign"
@@ -79,6 +80,8 @@ class Commit:
     """The moment, by capture's clock, up to which MySQL's commits are included."""
     copied: dict[str, tuple[int, int]] = field(default_factory=dict)
     """For each table that is COPYING: the rows read so far, and an estimate of all."""
+    repaired: tuple[str, ...] = ()
+    """The tokens of the latest repairs that are complete."""
     route: dict[str, Any] = field(default_factory=dict)
     """What the transport needs in order to go on from here. Plain data, which only it reads."""
 
@@ -126,10 +129,20 @@ class Source(Protocol):
     def request_copy(self, name: Name, reason: str) -> None:
         """Ask for a new copy of a table. May be called from another thread, and repeatedly."""
 
+    def request_repair(self, repair: Repair) -> None:
+        """Likewise."""
+
     def acknowledge(self, commit: Commit) -> None:
         """The target has made this commit durable. Called from another thread."""
 
     def close(self) -> None: ...
+
+
+class Inbox(Protocol):
+    """What people and appliers ask of capture. It is open until a commit shows it answered."""
+
+    def open_requests(self, progress: Progress) -> tuple[dict[Name, str], list[Repair]]:
+        """New copies, with the reasons, and repairs."""
 
 
 class Target(Protocol):

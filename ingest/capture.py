@@ -12,6 +12,7 @@ import numpy as np
 
 from changes.catalog import Wait
 from changes.messages import Commit, Message, Rows
+from changes.repairs import Repair
 from changes.schema import Name
 from ingest.binlog.events import Events
 from ingest.binlog.position import Position
@@ -21,9 +22,11 @@ from ingest.cascades import Cascades
 from ingest.checkpoint import Checkpoint, lacks_transactions
 from ingest.copy.copies import Copies
 from ingest.copy.pacing import Pacing
+from ingest.copy.rereads import Rereads
 from ingest.ddl.effects import AnyWrite, Effect
 from ingest.ddl.session import Session
 from ingest.ddl.statements import read_statement
+from ingest.gtid_tracker import GtidTracker
 from ingest.kernels.events import Role
 from ingest.mysql.server import Server
 from ingest.schema_changes import SchemaChanges
@@ -48,11 +51,12 @@ class Capture:
     ) -> None:
         self._server, self._tables, self._pacing = server, tables, pacing
         self._at, self._last, self._version = start, last, last.version
-        self._gtids = None if start.gtids is None else server.parse_gtids(start.gtids)
+        self._gtids = GtidTracker(server, start.gtids)
         self._clock_offset = server.clock_offset()
         self._as_of = last.as_of
         self.schema = SchemaChanges(tables, start.collation, start.unlisted)
         self._copies = Copies(server, self.schema, pacing)
+        self._rereads = Rereads(server, tables, last.repaired)
         self._stream = Stream(server, start.start(server), start.prepared)
         self._use_catalog()
         self._mid_transaction = False
@@ -65,17 +69,20 @@ class Capture:
 
     def has_passed(self, position: Position) -> bool:
         """Whether all up to there is committed, and no copy is left to make."""
-        return self._resumed and self._at.position >= position and self._copies.finished
+        finished = self._copies.finished and not self._rereads.has_work
+        return self._resumed and self._at.position >= position and finished
 
-    def step(self, requests: dict[Name, Wait]) -> Iterator[Message]:
+    def step(self, requests: dict[Name, Wait], repairs: dict[str, Repair]) -> Iterator[Message]:
         """Wait a moment for events and for copied rows, and yield what comes of them."""
         hurried = self._copies.reading and not self._mid_transaction
-        for events in self._stream.read(0 if hurried else 0.01 if self._copies.has_work else 0.25):
+        has_work = self._copies.has_work or self._rereads.has_work
+        for events in self._stream.read(0 if hurried else 0.01 if has_work else 0.25):
             self._check_file()
             if not self._resumed:
                 yield from self._resume(requests)
             yield from self._follow(events)
         if self._resumed and not self._mid_transaction:
+            yield from self._tend_rereads(repairs)
             yield from self._tend_copies(requests)
 
     def _resume(self, requests: dict[Name, Wait]) -> Iterator[Message]:
@@ -178,6 +185,7 @@ class Capture:
         )
         if not self.schema.unlisted:
             unknown = filter(self._tables.mirrors, unfollowed - catalog.waiting.keys())
+            unknown = filter(lambda name: not self._server.is_sequence(name), unknown)
             stale |= dict.fromkeys(unknown, Wait("it was created without a trace in the binlog"))
         if stale:
             raise Stale(stale)
@@ -185,12 +193,12 @@ class Capture:
             if stale := self._cascades.of_rows(batch.tables):
                 raise Stale(stale)
             self._version = batch.last_version
+            self._rereads.watch(batch.tables)
             yield Rows(batch.tables)
 
     def _advance(self, events: Events) -> bool:
         """Returns whether the position moved."""
-        if self._gtids:
-            self._gtids.add(events)
+        self._gtids.add(events)
         if not events.ends[-1]:
             return False
         at, position = self._at, events.position_after(len(events) - 1)
@@ -202,6 +210,20 @@ class Capture:
         if (committed := events.last_commit_time()) is not None:
             self._as_of = max(self._as_of, min(time.time(), committed + self._clock_offset))
         return position != at.position
+
+    def _tend_rereads(self, repairs: dict[str, Repair]) -> Iterator[Message]:
+        try:
+            for token in list(repairs):
+                self._rereads.repair(repairs.pop(token))
+            for table, rows in self._rereads.tend(self._at.position, self._version):
+                self._version += len(rows)
+                yield Rows({table.stored: rows})
+                yield self._commit()
+            if self._stream.dump.drained:
+                self._rereads.begin()
+        except Stale as stale:
+            self._take_requests(stale.waits)
+            yield from self._announce()
 
     def _tend_copies(self, requests: dict[Name, Wait]) -> Iterator[Message]:
         now = time.monotonic()
@@ -254,7 +276,7 @@ class Capture:
     def _commit(self) -> Commit:
         checkpoint = replace(
             self._at,
-            gtids=None if self._gtids is None else str(self._gtids),
+            gtids=self._gtids.text_at(self._at.position),
             prepared=self._stream.xa.prepared_at(self._at.position),
             cursors=self._copies.cursors(),
             collation=self.schema.collation,
@@ -269,4 +291,5 @@ class Capture:
             checkpoint.plain(),
             self._as_of,
             self._copies.progress(),
+            self._rereads.repaired,
         )

@@ -9,6 +9,7 @@ from contextlib import closing
 from changes.catalog import Catalog, Wait
 from changes.errors import Fatal, Unavailable
 from changes.messages import Commit, Message, Progress
+from changes.repairs import Repair
 from changes.schema import Name
 from ingest.binlog.dump import Dump
 from ingest.binlog.position import Position
@@ -35,6 +36,7 @@ class MysqlSource:
         """Why the next run cannot go on from the last commit."""
         self._end: tuple[str, Position] | None = None
         self._requests: dict[Name, Wait] = {}
+        self._repairs: dict[str, Repair] = {}
         self._tables: Tables | None = None
         self._tables_acknowledged = 0
         self._pacing = Pacing(longest_pause=0.5 if once else 300)
@@ -55,6 +57,9 @@ class MysqlSource:
         table = self._tables.catalog.followed.get(name) if self._tables else None
         if self._tables is None or (table and table.number <= self._tables_acknowledged):
             self._requests[name] = Wait(reason)
+
+    def request_repair(self, repair: Repair) -> None:
+        self._repairs[repair.token] = repair
 
     def acknowledge(self, commit: Commit) -> None:
         self._tables_acknowledged = commit.checkpoint["tables_ever"]
@@ -107,9 +112,12 @@ class MysqlSource:
     def _run(self, server: Server, capture: Capture) -> Iterator[Message | None]:
         if self._end is None or self._end[0] != server.identity:
             self._end = server.identity, server.binlog_end()
-        while not (self._once and capture.has_passed(self._end[1]) and not self._requests):
-            for message in capture.step(self._requests):
+        while not (self._once and capture.has_passed(self._end[1]) and self._has_no_requests()):
+            for message in capture.step(self._requests, self._repairs):
                 yield message
                 if isinstance(message, Commit):
                     self._gap = None
             yield None
+
+    def _has_no_requests(self) -> bool:
+        return not (self._requests or self._repairs)

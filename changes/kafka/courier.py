@@ -35,8 +35,8 @@ class Courier:
         self._offset: int | None = None
         self._reported: int | None = None
         self._lock = threading.Lock()
-        self._unsent: dict[tuple[str, str], Request] = {}
-        self._asked: dict[tuple[str, str], float] = {}
+        self._unsent: dict[tuple[str, ...], Request] = {}
+        self._asked: dict[tuple[str, ...], float] = {}
         self._refusal: Fatal | None = None
         self._warned: set[str] = set()
         self._closing = threading.Event()
@@ -54,7 +54,7 @@ class Courier:
     def ask(self, request: Request) -> None:
         if self._refusal:
             raise self._refusal
-        key, now = (request.origin, request.stored), time.monotonic()
+        key, now = request.identity, time.monotonic()
         with self._lock:
             if key not in self._asked or now - self._asked[key] > _REPEAT_SECONDS:
                 self._asked[key], self._unsent[key] = now, request

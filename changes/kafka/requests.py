@@ -2,7 +2,8 @@
 
 A request names a stored table that some applier cannot use. It is open for as long as that table
 takes changes, and a new copy has a new stored name. So the catalog alone says which requests are
-answered: none is lost or served twice, however often it is sent or read.
+answered: none is lost or served twice, however often it is sent or read. A request with keys asks
+for just those rows, and is also answered by a commit that names its token.
 """
 
 import logging
@@ -12,6 +13,7 @@ from changes.catalog import Catalog
 from changes.errors import Fatal
 from changes.kafka.envelope import Broken, seal, unseal
 from changes.kafka.partition import Partition
+from changes.repairs import Repair, count_answered
 from changes.schema import Name
 
 log = logging.getLogger(__name__)
@@ -22,6 +24,12 @@ class Request:
     origin: str
     stored: str
     reason: str
+    token: str = ""
+    keys: bytes = b""
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return self.origin, self.stored, self.token
 
     def pack(self) -> bytes:
         return seal(asdict(self))[0]
@@ -32,7 +40,7 @@ class Inbox:
 
     def __init__(self, partition: Partition) -> None:
         self._partition = partition
-        self._requests: dict[tuple[str, str], Request] = {}
+        self._requests: dict[tuple[str, ...], Request] = {}
         self._offset, end = partition.bounds()
         while self._offset < end:
             end = min(end, self.poll())
@@ -44,7 +52,7 @@ class Inbox:
             self._offset = entry.offset + 1
             try:
                 request = Request(**unseal(*entry)[0])
-                self._requests[request.origin, request.stored] = request
+                self._requests[request.identity] = request
             except (Broken, Fatal, TypeError):
                 # An applier goes on asking and says that it waits, so this hides nothing.
                 name = self._partition.topic.name
@@ -60,4 +68,12 @@ class Inbox:
             and (table := catalog.tables.get(request.stored))
             and table.takes_changes
         }
-        return {catalog.tables[r.stored].name: r.reason for r in self._requests.values()}
+        copies = (request for request in self._requests.values() if not request.token)
+        return {catalog.tables[request.stored].name: request.reason for request in copies}
+
+    def open_repairs(self, repaired: tuple[str, ...]) -> list[Repair]:
+        repairs = [request for request in self._requests.values() if request.token]
+        answered = count_answered([request.token for request in repairs], repaired)
+        for request in repairs[:answered]:
+            del self._requests[request.identity]
+        return [Repair(r.token, r.stored, r.keys) for r in repairs[answered:]]

@@ -17,6 +17,7 @@ from changes.kafka.partition import Partition
 from changes.kafka.reader import Reader, Route, routed
 from changes.kafka.requests import Request
 from changes.messages import Commit, Joined, Message, Progress, Rewind
+from changes.repairs import Repair
 from changes.schema import Name
 
 log = logging.getLogger(__name__)
@@ -78,11 +79,20 @@ class KafkaSource:
 
     def request_copy(self, name: Name, reason: str) -> None:
         # Not by the last catalog that was read: that may already have the copy which is asked for.
-        with self._lock:
-            known = next(iter(self._commits.values()), None)
+        known = self._acknowledged()
         if known and (table := known.catalog.followed.get(name)):
-            origin = known.commit.origin.removesuffix(known.commit.route["fork"])
-            self._courier.ask(Request(origin, table.stored, reason[:_REASON_CHARACTERS]))
+            self._courier.ask(Request(_origin(known), table.stored, reason[:_REASON_CHARACTERS]))
+
+    def request_repair(self, repair: Repair) -> None:
+        if known := self._acknowledged():
+            reason = "some rows differ"
+            self._courier.ask(
+                Request(_origin(known), repair.stored, reason, repair.token, repair.packed_keys)
+            )
+
+    def _acknowledged(self) -> Progress | None:
+        with self._lock:
+            return next(iter(self._commits.values()), None)
 
     def _remember(self, progress: Progress) -> None:
         with self._lock:
@@ -157,6 +167,10 @@ class KafkaSource:
                     yield message
             if not entries or offset >= end:
                 yield None
+
+
+def _origin(progress: Progress) -> str:
+    return progress.commit.origin.removesuffix(progress.commit.route["fork"])
 
 
 def _resume(partition: Partition, commit: Commit) -> Route:

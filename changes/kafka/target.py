@@ -14,6 +14,7 @@ from changes.kafka.requests import Inbox
 from changes.kafka.topics import Topic
 from changes.kafka.writer import Writer, claim, yield_to_newer
 from changes.messages import Commit, Joined, Message, Progress, Rewind
+from changes.repairs import Repair
 from changes.schema import Name
 
 log = logging.getLogger(__name__)
@@ -78,6 +79,9 @@ class KafkaTarget:
 
     def wanted_copies(self) -> dict[Name, str]:
         return self._wanted
+
+    def open_requests(self, progress: Progress) -> tuple[dict[Name, str], list[Repair]]:
+        return {}, self._inbox.open_repairs(progress.commit.repaired)
 
     def _connect(self, topic: Topic) -> Partition:
         return self._connections.enter_context(closing(Partition(self._address, topic)))
