@@ -1,7 +1,5 @@
 """Addresses, TLS, SASL and access rights."""
 
-import datetime
-import ipaddress
 import logging
 import time
 import traceback
@@ -10,9 +8,6 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from kafka import KafkaAdminClient, admin
 
 from binhouse.demo.child import free_port
@@ -20,6 +15,7 @@ from changes.errors import Fatal, Unavailable
 from changes.kafka.address import Broker, parse
 from changes.kafka.source import KafkaSource
 from changes.kafka.target import KafkaTarget
+from tests.support.certificates import self_signed
 from tests.support.kafka_broker import KafkaBroker
 from tests.support.kafka_streams import ORDERS, catalog, commit, eventually, send, unrouted
 
@@ -59,26 +55,6 @@ def test_a_bad_address_is_explained_without_its_password(url, fix):
     with pytest.raises(Fatal, match=fix) as refusal:
         parse(url)
     assert "s3cret" not in str(refusal.value)
-
-
-def self_signed(folder, name):
-    """Writes NAME.crt, and NAME.pem with both the key and the certificate."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
-    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    certificate = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - day, now + day)
-        .add_extension(loopback, critical=False)
-        .sign(key, hashes.SHA256())
-        .public_bytes(serialization.Encoding.PEM)
-    )
-    private = key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    (folder / f"{name}.crt").write_bytes(certificate)
-    (folder / f"{name}.key").write_bytes(private)
-    (folder / f"{name}.pem").write_bytes(private + certificate)
 
 
 @pytest.fixture(scope="module")

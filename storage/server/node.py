@@ -1,5 +1,6 @@
 """One server's HTTP interface, and what each of its failures means."""
 
+import logging
 import re
 import ssl
 from collections.abc import Iterator, Mapping
@@ -30,6 +31,9 @@ OUT_OF_MEMORY = 241
 _BUSY = {202, OUT_OF_MEMORY, 252}  # Too many queries, and too many parts.
 _BAD_LOGIN = {192, 193, 194, 195, 516}
 _NOT_ALLOWED = {164, 291, 392, 452, 497}
+
+# It logs each failure that it also raises, which Python would print where no log is set up.
+logging.getLogger("clickhouse_connect").addHandler(logging.NullHandler())
 
 
 class Busy(Unavailable):

@@ -15,7 +15,7 @@ import secrets
 import socket
 import sys
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 from urllib.request import ProxyHandler, build_opener
@@ -91,7 +91,10 @@ class Front:
             with socket.socket() as probe:
                 return probe.connect_ex((self.host, self.port)) == 0
 
-        self._child.wait_until(listens, "the ClickHouse front")
+        self.wait_until(listens, "the ClickHouse front")
+
+    def wait_until(self, ready, what="a condition"):
+        self._child.wait_until(ready, what)
 
     def kill(self):
         self._child.kill()
@@ -182,11 +185,11 @@ class RealServer:
         return self._url._replace(path=f"/{name}").geturl()
 
 
-@contextmanager
+def real_server():
+    url = os.environ.get("BINHOUSE_TEST_CLICKHOUSE")
+    return RealServer(url) if url else None
+
+
 def any_server(stand_in):
-    """The server that BINHOUSE_TEST_CLICKHOUSE names, or else `stand_in`."""
-    if url := os.environ.get("BINHOUSE_TEST_CLICKHOUSE"):
-        yield RealServer(url)
-    else:
-        with stand_in:
-            yield stand_in
+    """To be entered: the server that BINHOUSE_TEST_CLICKHOUSE names, or else `stand_in`."""
+    return nullcontext(real_server()) if real_server() else stand_in
