@@ -77,6 +77,33 @@ def query(
 
 
 @app.command()
+def verify(
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="mysql://user:password@host:port/db")
+    ],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="What sync stores into")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    tables: Annotated[
+        list[str] | None,
+        typer.Option("--table", metavar="NAME", help="Only this table. May be repeated."),
+    ] = None,
+) -> None:
+    """Compare every value in the mirror with MySQL, also while both change.
+
+    Exits with 0 if they are equal, 1 if not, and 2 if it could not tell.
+
+    \b
+    Example:
+      binhouse verify mysql://reader:secret@db:3306/shop ./store
+    """
+    from binhouse.logs import start_logging
+    from binhouse.verify.command import run_verify
+
+    start_logging()
+    raise typer.Exit(run_verify(source, target, tables or [], as_json))
+
+
+@app.command()
 def demo(
     seconds: Annotated[float, typer.Option(min=1, help="How long the shop trades.")] = 10,
 ) -> None:

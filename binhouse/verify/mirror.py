@@ -1,0 +1,71 @@
+"""The target, as a reader sees it."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, cast
+
+import pyarrow as pa
+
+from binhouse.query import Reader
+from changes.errors import Fatal
+from changes.messages import Commit
+from changes.plain import unpack_commit
+from changes.schema import Name
+from storage import books, sql
+from storage.engine import Engine
+from storage.holdings import Holdings
+from storage.site import Site
+
+
+class Mirror:
+    """Any thread may use it. It runs one query at a time, which ClickHouse spreads over cores."""
+
+    def __init__(self, read: Reader, site: Site) -> None:
+        self._read = read
+        self._lock = threading.Lock()
+        self.site = replace(site, has_time=self._has_time())
+
+    def stream(self, query: str, output_format: str) -> Iterator[bytes]:
+        with self._lock:
+            yield from self._read(query, output_format)
+
+    def select(self, query: str, given: None = None) -> pa.Table:
+        """Strings come as bytes."""
+        answer = b"".join(self.stream(query, "ArrowStream"))
+        table = pa.ipc.open_stream(answer).read_all() if answer else pa.table({})
+        columns = [c.cast(pa.binary()) if c.type == pa.string() else c for c in table.columns]
+        return pa.table(columns, names=table.column_names)
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        return list(zip(*(c.to_pylist() for c in self.select(query).columns), strict=True))
+
+    def holdings(self) -> Holdings | None:
+        """None if nothing was ever committed."""
+        last = books.read_last(cast(Engine, self))
+        return last.holdings if last else None
+
+    def last_commit(self) -> Commit:
+        commits = self.site.book(books.COMMITS)
+        [(packed,)] = self.rows(f"SELECT commit FROM {commits} ORDER BY version DESC LIMIT 1")
+        return unpack_commit(packed)
+
+    def column_types(self, *views: Name) -> list[dict[str, str]]:
+        """Of each view, in order. Empty if there is no such view."""
+        found: dict[Name, dict[str, str]] = {view: {} for view in views}
+        databases = ", ".join(sql.text(view.database) for view in views)
+        tables = ", ".join(sql.text(view.table) for view in views)
+        for row in self.rows(
+            "SELECT database, table, name, type FROM system.columns"
+            f" WHERE database IN ({databases}) AND table IN ({tables}) ORDER BY position"
+        ):
+            database, table, name, type_ = (cell.decode() for cell in row)
+            found.get(Name(database, table), {})[name] = type_
+        return list(found.values())
+
+    def _has_time(self) -> bool:
+        try:
+            self.rows("SELECT toString(CAST(0 AS Time64(3)))")
+        except Fatal:
+            return False
+        return True
