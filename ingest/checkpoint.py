@@ -9,12 +9,17 @@ from changes.errors import Fatal
 from ingest.binlog.dump import Dump
 from ingest.binlog.gtids import Gtids
 from ingest.binlog.position import FIRST_OFFSET, Position
-from ingest.mysql.connection import quoted
+from ingest.mysql.connection import Refused, quoted
 from ingest.mysql.server import Server
 
 START_OVER = (
     "If this server is to be the source, run sync once with --start-over: it copies every table"
     " again, and readers keep the old rows until then."
+)
+PURGED = "MySQL has purged the binlog that comes next; keep it longer (binlog_expire_logs_seconds)"
+_OTHER_GTID_MODE = (
+    "gtid_mode has changed, and MySQL will not send what it logged before that; keep sync"
+    " running while changing it"
 )
 
 log = logging.getLogger(__name__)
@@ -107,6 +112,14 @@ def resumed(saved: Checkpoint, server: Server) -> Checkpoint | None:
         prepared=saved.prepared if same_server else {},
         cursors={},
     )
+
+
+def gap_behind(refusal: Refused, by_gtid: bool) -> str | None:
+    """Why MySQL will never send the binlog that comes next. None if it yet may."""
+    said = str(refusal)
+    if "Cannot replicate anonymous" in said or "Cannot replicate GTID-transaction" in said:
+        return _OTHER_GTID_MODE
+    return PURGED if by_gtid and ("purged" in said or "Could not find GTID" in said) else None
 
 
 def lacks_transactions(server: Server, evidence: str) -> Fatal:

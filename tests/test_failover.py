@@ -181,6 +181,7 @@ def test_gtids_switched_on_after_the_first_sync(pair, running, tmp_path):
         if not running:
             sync.start()
         sync.wait_until_equal(primary, "shop")
+        assert running or "copying every table again: gtid_mode has changed" in sync.log()
         sync.stop()
     write_diary(primary)
     await_replica(replica, primary)

@@ -7,8 +7,9 @@ import pytest
 from binhouse.demo.mysql_server import GTID_OPTIONS, MySQLServer
 from tests.support.compare import assert_equal
 from tests.support.databases import fresh_database
-from tests.support.in_process import catch_up
+from tests.support.in_process import assert_catches_up, catch_up
 from tests.support.mariadb_server import MariaDBServer
+from tests.support.replication import await_replica, replicate
 from tests.support.scenarios import SCENARIOS, Scenario, play
 from tests.support.service import plain_chdb
 
@@ -93,3 +94,18 @@ def test_scenario(server, scenario, tmp_path):
         play(scenario, server, database, sync)
         with plain_chdb(tmp_path) as query:
             assert_equal(server, database, query)
+
+
+@pytest.mark.parametrize("primary_version", ["8.4", "9.6"])
+def test_cascades_on_a_replica_that_may_log_them(primary_version, tmp_path):
+    [scenario] = [s for s in MYSQL_9 if s.name == "keys-cascades-applied-once"]
+    with (
+        MySQLServer(primary_version) as primary,
+        MySQLServer("9.6", ["--server-id=2"]) as replica,
+    ):
+        replicate(replica, primary)
+        primary.rows("CREATE DATABASE shop")
+        for part in scenario.before_copy, scenario.after_copy:
+            primary.run(part, "shop")
+            await_replica(replica, primary)
+            assert_catches_up(replica, "shop", tmp_path)

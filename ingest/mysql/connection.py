@@ -149,9 +149,11 @@ class Connection:
                     f"Cannot agree on TLS with MySQL at {self.address}: {message}."
                     " Check ssl-mode, ssl-ca and ssl-cert in the address."
                 ) from None
+            # A server that rejects our certificate may hang up before its reason can be read.
+            advice = "that it trusts any ssl-cert" if self._client._secure else "the host and port"
             raise Unavailable(
                 f"Cannot reach MySQL at {self.address}: {message}."
-                " Check the host and port, and that it is running."
+                f" Check {advice}, and that it is running."
             ) from None
 
 

@@ -146,7 +146,8 @@ class Server:
     def check_database(self) -> None:
         database = quoted(self.database)
         try:
-            self.connection.rows(f"SHOW TABLES FROM {database} LIKE ''")
+            # Not SHOW TABLES: on MariaDB, that tells a user without rights that there are none.
+            self.connection.rows(f"USE {database}")
         except Refused as error:
             if error.code == _UNKNOWN_DATABASE:
                 raise Fatal(
@@ -211,9 +212,10 @@ class Server:
             )
         if variables["binlog_format"] != "ROW":
             scope = "GLOBAL" if dialect.mariadb else "PERSIST"
+            lasting = ", and put the same in its configuration" if dialect.mariadb else ""
             raise Fatal(
                 f"binlog_format is {variables['binlog_format']}."
-                f" Run: SET {scope} binlog_format = 'ROW'"
+                f" Run: SET {scope} binlog_format = 'ROW'{lasting}"
             )
         try:
             _, _, only, ignored = self._binlog_status()

@@ -20,6 +20,7 @@ def environment(root) -> dict[str, str]:
     perl = [*root.glob(f"usr/lib/{MULTIARCH}/perl5/*"), root / "usr/share/perl5"]
     return {
         "LD_LIBRARY_PATH": str(root / "usr/lib" / MULTIARCH),
+        "MARIADB_PLUGIN_DIR": str(root / "usr/lib" / MULTIARCH / "libmariadb3/plugin"),
         "PERL5LIB": ":".join(map(str, perl)),
     }
 

@@ -117,6 +117,6 @@ def _write(cursor, number, tag):
     cursor.execute("BEGIN")
     cursor.execute("INSERT INTO diary VALUES (%s)", [number % 7])  # It has no key.
     cursor.execute(
-        "INSERT INTO tally VALUES (%s, 1) ON DUPLICATE KEY UPDATE n = n + 1", [number % 50]
+        "INSERT INTO tally (id, n) VALUES (%s, 1) ON DUPLICATE KEY UPDATE n = n + 1", [number % 50]
     )
     cursor.execute("COMMIT")
