@@ -34,7 +34,7 @@ def identity(destination: str) -> str:
 
 
 def open_store(destination: str, stack: ExitStack) -> tuple[Store, Engine]:
-    """As its one writer."""
+    """As its one writer. On a server it becomes that, or is refused, in `Store.recover`."""
     opened = _open_server if address.is_server(destination) else _open_folder
     engine = opened(destination, stack)
     return stack.enter_context(closing(Store(engine, ViewKeeper(engine)))), engine
@@ -43,9 +43,7 @@ def open_store(destination: str, stack: ExitStack) -> tuple[Store, Engine]:
 def _open_server(destination: str, stack: ExitStack) -> Engine:
     from storage.server.engine import Server
 
-    engine = stack.enter_context(closing(Server(address.parse(destination))))
-    engine.begin()
-    return engine
+    return stack.enter_context(closing(Server(address.parse(destination))))
 
 
 def _open_folder(destination: str, stack: ExitStack) -> Engine:

@@ -73,7 +73,7 @@ def notes(engine):
 
 def refusal(url):
     with pytest.raises(Fatal) as raised, ExitStack() as stack:
-        open_store(url, stack)
+        open_store(url, stack)[0].recover()
     assert "s3cret" not in str(raised.value)
     return str(raised.value)
 

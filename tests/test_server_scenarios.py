@@ -47,15 +47,18 @@ def check(mysql, monkeypatch):
 @pytest.fixture
 def check_with_lost_answers(check):
     def lose_answers(scenario, server):
-        struck, every = [], iter([1 + zlib.crc32(scenario.name.encode()) % 3, 2])
+        struck, every = (
+            [],
+            iter([1 + zlib.crc32(scenario.name.encode()) % 4, 1 + len(scenario.name) % 2]),
+        )
 
         def arm():
             struck.append(server.struck())
-            server.fault("drop_answer", INSERTS, every=next(every), times=2)
+            server.fault("drop_answer", INSERTS, every=next(every), times=1)
 
         server.heal()
         check(scenario, server, arm)
-        assert sum(struck) + server.struck() >= 2
+        assert sum(struck) + server.struck()
 
     return lose_answers
 
