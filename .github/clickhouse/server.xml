@@ -1,0 +1,33 @@
+<clickhouse>
+  <macros>
+    <shard from_env="SHARD"/>
+    <replica from_env="REPLICA"/>
+  </macros>
+  <zookeeper>
+    <node><host>keeper</host><port>9181</port></node>
+  </zookeeper>
+  <remote_servers>
+    <replicas>
+      <secret>only-for-tests</secret>
+      <shard>
+        <internal_replication>true</internal_replication>
+        <replica><host>one</host><port>9000</port></replica>
+        <replica><host>two</host><port>9000</port></replica>
+        <replica><host>three</host><port>9000</port></replica>
+      </shard>
+    </replicas>
+    <shards>
+      <secret>only-for-tests</secret>
+      <shard>
+        <internal_replication>true</internal_replication>
+        <replica><host>one</host><port>9000</port></replica>
+        <replica><host>two</host><port>9000</port></replica>
+        <replica><host>three</host><port>9000</port></replica>
+      </shard>
+      <shard>
+        <internal_replication>true</internal_replication>
+        <replica><host>four</host><port>9000</port></replica>
+      </shard>
+    </shards>
+  </remote_servers>
+</clickhouse>
