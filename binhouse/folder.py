@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from binhouse.query_socket import is_served
-from changes.errors import Fatal
+from changes.errors import Fatal, InUse
 
 if TYPE_CHECKING:
     from storage.embedded import Embedded
@@ -29,12 +29,12 @@ def check_for_sync(folder: Path) -> None:
     except OSError as error:
         raise _unusable(folder, error) from None
     if is_served(folder):
-        raise Fatal(f"The store {folder} is in use by another binhouse sync. Stop that one first.")
+        raise InUse(f"The store {folder} is in use by another binhouse sync. Stop that one first.")
 
 
 def open_for_sync(folder: Path) -> "Embedded":
     """Waits a little for a `binhouse query` that has it open."""
-    from storage.embedded import Embedded, InUse
+    from storage.embedded import Embedded
 
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from binhouse import query_socket
 from binhouse.folder import is_store
-from changes.errors import Fatal
+from changes.errors import Fatal, InUse
 
 if TYPE_CHECKING:
     from storage.engine import Reading
@@ -85,7 +85,7 @@ def _folder_reader(folder: Path, stack: ExitStack) -> Reader:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while not query_socket.is_served(folder):
         # The engine takes a moment to load, which a query through the socket is spared.
-        from storage.embedded import Embedded, InUse
+        from storage.embedded import Embedded
 
         try:
             return partial(answer, stack.enter_context(closing(Embedded(folder))))

@@ -10,7 +10,7 @@ from typing import Any
 import chdb
 import pyarrow as pa
 
-from changes.errors import Fatal
+from changes.errors import Fatal, InUse
 from storage.engine import SETTINGS, failure, reads_only
 from storage.site import Site
 from storage.sql import assignments
@@ -22,10 +22,6 @@ _STREAMABLE = {
     "csv", "jsoncompacteachrow", "jsoneachrow", "jsonlines", "native", "ndjson", "rowbinary",
     "tabseparated", "tabseparatedraw", "tsv", "tsvraw",
 }  # fmt: skip
-
-
-class InUse(Fatal):
-    pass
 
 
 class Embedded:

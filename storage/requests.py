@@ -32,7 +32,7 @@ class Requests:
     """The writer's side: an `Inbox`."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._site = engine, engine.site
+        self._engine = engine
         self._copies: dict[str, tuple[str, str]] = {}
         self._repairs: dict[str, Repair] = {}
         self._polled_at: float | None = None
@@ -53,7 +53,7 @@ class Requests:
         return copies, list(self._repairs.values())
 
     def _poll(self) -> None:
-        site = self._site
+        site = self._engine.site
         if self._polled_at is None:
             columns = "token String, stored String, reason String, keys String, answered UInt8"
             self._engine.run(
@@ -71,7 +71,7 @@ class Requests:
 
     def _answer(self, tokens: set[str]) -> None:
         if tokens:
-            table, given = self._site.book(REQUESTS), pa.table({"token": list(tokens)})
+            table, given = self._engine.site.book(REQUESTS), pa.table({"token": list(tokens)})
             statement = f"INSERT INTO {table} (token, answered) SELECT token, 1"
             self._engine.write(table, f"{statement} FROM {self._engine.given}", given)
         for token in tokens:

@@ -36,6 +36,8 @@ def inner_view(site: Site, table: Table, earliest_watermark: int) -> str:
         f" OR throwIf({SLOT} = 0 AND {VERSION} > {watermark}, {retry})"
         f" WHERE {SIGN} > 0 AND NOT throwIf({watermark} < {earliest_watermark}, {retry})"
         f" AND NOT throwIf({changed}, {advice})"
+        # ClickHouse 25.8 would discard the column after PREWHERE, though FINAL needs it.
+        f" AND NOT ignore({VERSION})"
         f" SETTINGS {sql.assignments(settings)}"
     )
 

@@ -16,7 +16,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-from changes.errors import Fatal, Unavailable
+from changes.errors import Fatal, InUse, Unavailable
 from storage import sql
 from storage.server.node import GIVEN, Busy, Node
 from storage.server.survey import WRITER
@@ -52,7 +52,7 @@ class Lease:
         return f"(SELECT * FROM {GIVEN} WHERE NOT throwIf({standing} = 0, {fence}))"
 
     def take(self, nodes: Sequence[Node], site: Site) -> None:
-        """Raises `Fatal` if another writer lives, or has replaced this one."""
+        """Raises `InUse` if another writer lives, and `Fatal` if one has replaced this one."""
         self._site = site
         fences = {node: self._fences(node) for node in nodes}
         for node, names in fences.items():
@@ -119,7 +119,7 @@ class Lease:
                 [(at, now)] = node.rows(last_beat)
                 beats[node].add(at)
                 if len(beats[node]) >= _BEATS_OF_THE_LIVING:
-                    raise Fatal(
+                    raise InUse(
                         f"The store {self._site.books} is in use by another binhouse sync. Stop"
                         " that one first, or give this one a store of its own: host:port/name"
                     )
