@@ -82,6 +82,9 @@ def verify(
         str, typer.Argument(metavar="SOURCE", help="mysql://user:password@host:port/db")
     ],
     target: Annotated[str, typer.Argument(metavar="TARGET", help="What sync stores into")],
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Read what differs again, then verify it again.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
     tables: Annotated[
         list[str] | None,
@@ -100,7 +103,7 @@ def verify(
     from binhouse.verify.command import run_verify
 
     start_logging()
-    raise typer.Exit(run_verify(source, target, tables or [], as_json))
+    raise typer.Exit(run_verify(source, target, tables or [], repair, as_json))
 
 
 @app.command()

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from binhouse.verify import comparison, tally
+from binhouse.verify.command import run_verify
 from binhouse.verify.results import MOST_DIFFERENCES_SHOWN, Fault, Verdict
 from tests.support import least_changes
 from tests.support.databases import fresh_database
@@ -205,8 +206,6 @@ def test_names_stay_names(changed):
 def test_what_cannot_be_checked_is_not_called_different(
     mysql, mirrored, database, tmp_path, capsys
 ):
-    from binhouse.verify.command import run_verify
-
     url, store = mysql.url(mirrored[0]), str(mirrored[1])
     for source, target, tables, cause in [
         (url, str(tmp_path), [], "There is no store"),
@@ -215,7 +214,7 @@ def test_what_cannot_be_checked_is_not_called_different(
         (mysql.url(database), store, [], "The target mirrors the database"),
         ("kafka://127.0.0.1/topic", store, [], "needs MySQL itself"),
     ]:
-        assert run_verify(source, target, tables, as_json=True) == 2
+        assert run_verify(source, target, tables, mend=True, as_json=True) == 2
         out, err = capsys.readouterr()
         assert cause in err and cause in json.loads(out)["error"]
         assert "hunter2" not in out + err

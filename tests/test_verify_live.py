@@ -14,10 +14,19 @@ from binhouse.verify.results import Fault, Verdict, exit_code
 from changes.schema import Name
 from storage.site import Site
 from tests.support import least_changes
+from tests.support.compare import differences
 from tests.support.databases import fresh_database
 from tests.support.least_changes import CHANGES
 from tests.support.service import Sync
-from tests.support.verifying import assert_all_equal, results, told, unlogged, writing
+from tests.support.verifying import (
+    assert_all_equal,
+    repaired,
+    results,
+    stored_tables,
+    told,
+    unlogged,
+    writing,
+)
 
 _TABLES = b"""
 CREATE TABLE busy (id INT PRIMARY KEY, n INT, flag BOOL, zero DATE);
@@ -70,8 +79,9 @@ def test_lag_is_no_difference(mysql, live, monkeypatch):
     assert max(rounds) > 0, "no row changed while it was read"
 
 
-def test_the_least_change_in_each_type_is_found_under_load(mysql, live):
+def test_the_least_change_in_each_type_is_found_and_repaired_under_load(mysql, live):
     database, sync = live
+    before = stored_tables(sync.query)
     unlogged(mysql, database, least_changes.plant(CHANGES))
     with writing(
         mysql,
@@ -83,6 +93,10 @@ def test_the_least_change_in_each_type_is_found_under_load(mysql, live):
         result = results(mysql, database, sync.target, "types")["types"]
         assert told(result) == least_changes.planted(CHANGES)
         assert result.complete and not result.behind
+        assert repaired(mysql, database, sync.target, "types") == 0
+    assert stored_tables(sync.query) == before, "it was copied again"
+    found = partial(differences, mysql, database, sync.query)
+    sync.wait_until(lambda: not any(d.startswith("types") for d in found()), "equality", 60)
 
 
 def test_a_wrong_value_is_found_in_a_row_that_never_rests(mysql, live):

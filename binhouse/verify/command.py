@@ -8,22 +8,29 @@ from pathlib import Path
 
 from binhouse import query_socket
 from binhouse.logs import printable
-from binhouse.query import open_reader
+from binhouse.query import open_reader, site_of
 from binhouse.verify import report
 from binhouse.verify.lag import Writer
 from binhouse.verify.mirror import Mirror
+from binhouse.verify.repair import repair
 from binhouse.verify.results import COULD_NOT_CHECK, Result, exit_code
 from binhouse.verify.verifier import open_verifier
 from binhouse.verify.workers import Effort
 from changes.errors import Fatal, Unavailable
 from changes.schema import Name
-from storage.site import Site
+from changes.spelling import suggestion
 
 
-def run_verify(source: str, target: str, tables: Collection[str], as_json: bool) -> int:
+def run_verify(source: str, target: str, tables: Collection[str], mend: bool, as_json: bool) -> int:
     """Returns the exit code, which for an error must not be the one that means "different"."""
+
+    def run(names: Collection[str | Name]) -> list[Result]:
+        return _shown(verify(source, target, names), quietly=as_json)
+
     try:
-        results = _shown(verify(source, target, tables), as_json)
+        results = found = run(tables)
+        if mend and exit_code(found):
+            results = repair(source, target, found, run)
     except (Fatal, Unavailable) as error:
         print(f"binhouse: {printable(str(error))}", file=sys.stderr)
         if as_json:
@@ -32,15 +39,15 @@ def run_verify(source: str, target: str, tables: Collection[str], as_json: bool)
     except Exception:
         traceback.print_exc()
         return COULD_NOT_CHECK
-    print(report.as_json(results) if as_json else "\n".join(report.closing_lines(results)))
+    print((report.as_json if as_json else report.closing_lines)(results, found))
     return exit_code(results)
 
 
 def verify(
-    source: str, target: str, tables: Collection[str] = (), effort: Effort | None = None
+    source: str, target: str, tables: Collection[str | Name] = (), effort: Effort | None = None
 ) -> Iterator[Result]:
     with open_reader(target) as read:
-        mirror, writer = Mirror(read, Site()), _writer(target)
+        mirror, writer = Mirror(read, site_of(target)), _writer(target)
         with open_verifier(
             source, mirror, writer, effort or Effort(), threading.Event()
         ) as verifier:
@@ -62,8 +69,15 @@ def _writer(target: str) -> Writer:
     return Writer.RUNNING if query_socket.is_served(Path(target)) else Writer.NONE
 
 
-def _chosen(names: list[Name], wanted: Collection[str]) -> list[Name]:
+def _chosen(names: list[Name], wanted: Collection[str | Name]) -> list[Name]:
+    """A `Name` need not exist: a repair may have ended in dropping it."""
+    chosen = set()
     for table in wanted:
-        if not any(table in (name.table, str(name)) for name in names):
-            raise Fatal(f"Neither MySQL nor the target has a table {table}. Check --table.")
-    return [name for name in names if not wanted or name.table in wanted or str(name) in wanted]
+        found = (
+            [table] if isinstance(table, Name) else [n for n in names if table in (n.table, str(n))]
+        )
+        if not found:
+            hint = suggestion(str(table), [name.table for name in names])
+            raise Fatal(f"Neither MySQL nor the target has a table {table}. Check --table.{hint}")
+        chosen.update(found)
+    return sorted(chosen) or names

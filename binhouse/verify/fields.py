@@ -13,8 +13,6 @@ from changes.schema import INTEGER_BYTES, UNICODE, Kind
 
 # SQL has no way to get at the bits of a float, but a point holds them, after an SRID and a type.
 _POINT_HEAD = "000000000101000000"
-_UNREPRESENTABLE_DAYS = "('0001-01-01', '1900-01-01', '2299-12-31')"
-"""What stands in for an impossible date, and for one outside an older ClickHouse's range."""
 
 
 def _as_text(value: bytes) -> str:
@@ -152,8 +150,13 @@ def _moment(value: str, exact: str | None) -> str:
         return text
     day = f"left({exact}, 10)"
     possible = f"ifNull(toString(toDate32OrNull({day})) = {day}, 0) AND {day} >= '0001'"
-    filler = f"left({text}, 10) IN {_UNREPRESENTABLE_DAYS}"
-    kept = f"if({filler} AND NOT ({possible}), {exact}, concat({text}, ' or ', {exact}))"
+    # An older server has only the years 1900 to 2299, and shows the nearest day that it has.
+    is_filler = (
+        f"CASE left({text}, 10) WHEN '0001-01-01' THEN NOT ({possible})"
+        f" WHEN '1900-01-01' THEN {day} < '1900' OR NOT ({possible})"
+        f" WHEN '2299-12-31' THEN {day} >= '2300' ELSE 0 END"
+    )
+    kept = f"if({is_filler}, {exact}, concat({text}, ' or ', {exact}))"
     return f"if({exact} = '', {text}, {kept})"
 
 

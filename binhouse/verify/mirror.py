@@ -2,19 +2,16 @@
 
 import threading
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import pyarrow as pa
 
 from binhouse.query import Reader
-from changes.errors import Fatal
+from binhouse.standing import Standing, read_standing
 from changes.messages import Commit
 from changes.plain import unpack_commit
 from changes.schema import Name
 from storage import books, sql
-from storage.engine import Engine
-from storage.holdings import Holdings
 from storage.site import Site
 
 
@@ -24,26 +21,21 @@ class Mirror:
     def __init__(self, read: Reader, site: Site) -> None:
         self._read = read
         self._lock = threading.Lock()
-        self.site = replace(site, has_time=self._has_time())
+        self.site = site
 
     def stream(self, query: str, output_format: str) -> Iterator[bytes]:
         with self._lock:
             yield from self._read(query, output_format)
 
-    def select(self, query: str, given: None = None) -> pa.Table:
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
         """Strings come as bytes."""
         answer = b"".join(self.stream(query, "ArrowStream"))
-        table = pa.ipc.open_stream(answer).read_all() if answer else pa.table({})
-        columns = [c.cast(pa.binary()) if c.type == pa.string() else c for c in table.columns]
-        return pa.table(columns, names=table.column_names)
+        columns = pa.ipc.open_stream(answer).read_all().columns if answer else []
+        as_bytes = (c.cast(pa.binary()) if c.type == pa.string() else c for c in columns)
+        return list(zip(*(column.to_pylist() for column in as_bytes), strict=True))
 
-    def rows(self, query: str) -> list[tuple[Any, ...]]:
-        return list(zip(*(c.to_pylist() for c in self.select(query).columns), strict=True))
-
-    def holdings(self) -> Holdings | None:
-        """None if nothing was ever committed."""
-        last = books.read_last(cast(Engine, self))
-        return last.holdings if last else None
+    def standing(self) -> Standing:
+        return read_standing(self.stream, self.site)
 
     def last_commit(self) -> Commit:
         commits = self.site.book(books.COMMITS)
@@ -62,10 +54,3 @@ class Mirror:
             database, table, name, type_ = (cell.decode() for cell in row)
             found.get(Name(database, table), {})[name] = type_
         return list(found.values())
-
-    def _has_time(self) -> bool:
-        try:
-            self.rows("SELECT toString(CAST(0 AS Time64(3)))")
-        except Fatal:
-            return False
-        return True

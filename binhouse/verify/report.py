@@ -18,14 +18,19 @@ def lines(result: Result) -> Iterator[str]:
         yield "  and more"
 
 
-def closing_lines(results: list[Result]) -> Iterator[str]:
+def closing_lines(results: list[Result], before_repair: list[Result]) -> str:
     equal = sum(result.verdict is Verdict.EQUAL for result in results)
-    yield f"{equal} of {_counted(len(results), 'table')} equal."
-    yield from (f"Note: {gap}." for gap in sorted({r.behind for r in results if r.behind}))
+    mended = equal - sum(result.verdict is Verdict.EQUAL for result in before_repair)
+    total = f"{equal} of {_counted(len(results), 'table')} equal"
+    notes = [f"Note: {gap}." for gap in sorted({r.behind for r in results if r.behind})]
+    return "\n".join([f"{total}, {mended} after repair." if mended else f"{total}.", *notes])
 
 
-def as_json(results: list[Result]) -> str:
-    tables = [_plain(result) for result in results]
+def as_json(results: list[Result], before_repair: list[Result]) -> str:
+    tables = [
+        _plain(result) | ({} if first is result else {"before_repair": _plain(first)})
+        for result, first in zip(results, before_repair, strict=True)
+    ]
     return json.dumps({"equal": exit_code(results) == 0, "tables": tables}, indent=2)
 
 

@@ -87,7 +87,8 @@ class Trial:
         changing = set()
         if since is not None and self._lag.may_advance:
             changing = self._view.written(self.undecided, since)
-        for key, suspect in list(self.undecided.items()):
+        for key in sorted(self.undecided, key=_roughly_in_order):
+            suspect = self.undecided[key]
             if key not in changing:
                 yield Finding(key, self.undecided.pop(key).last, in_view[key])
             elif suspect.still and number >= _ROUNDS_FOR_A_STILL_COLUMN:
@@ -101,6 +102,10 @@ class Trial:
     def _read(self, keys: Collection[Key]) -> None:
         for key, state in self._read_mysql(keys).items():
             self.undecided[key].see_in_mysql(state)
+
+
+def _roughly_in_order(key: Key) -> list[tuple[int, bytes]]:
+    return [(len(cell or b""), cell or b"") for cell in key.cells]
 
 
 def _only_row(state: State) -> Cells:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from binhouse.verify import differences
@@ -15,21 +16,19 @@ from binhouse.verify.pairing import Pairing, pair, view_of
 from binhouse.verify.results import Difference, Fault, Result, Verdict
 from binhouse.verify.tables import describe, list_tables
 from binhouse.verify.workers import Effort, Workers
-from changes.catalog import State
 from changes.errors import Fatal
-from changes.schema import Name
+from changes.schema import Kind, Name
 from ingest.mysql.address import parse_address
 from ingest.mysql.connection import Refused
 from ingest.mysql.server import Server
-from storage.holdings import Holdings
 
 _TRIES = 4
-_HOLDINGS_KEEP_SECONDS = 2
+_STANDING_KEEPS_SECONDS = 2
 _VIEWS_FOLLOW_SECONDS = 1
 """Views are replaced just after the commit that calls for it."""
 
 
-class _Standing(NamedTuple):
+class _Premises(NamedTuple):
     """All that a verdict takes for granted."""
 
     pairing: Pairing | None
@@ -42,22 +41,22 @@ class _Standing(NamedTuple):
 class Verifier:
     def __init__(self, server: Server, mirror: Mirror, workers: Workers, lag: Lag) -> None:
         self._server, self._mirror, self._workers, self._lag = server, mirror, workers, lag
-        self._read_holdings()
+        self._read_standing()
 
     def names(self) -> list[Name]:
         """The tables that either side has."""
         self._lag.catch_up()
-        self._read_holdings()
+        self._read_standing()
         database = self._server.database
         fold = str.lower if self._server.dialect.lower_case_names else str
         listed = {Name(database, fold(t)) for t in list_tables(self._server.connection, database)}
-        return sorted(listed | self._holdings.shown.keys())
+        return sorted(listed.union(self._standing.names()))
 
     def verify(self, name: Name) -> Result:
         self._workers.check()
         began_at = time.monotonic()
-        if began_at > self._holdings_read_at + _HOLDINGS_KEEP_SECONDS:
-            self._read_holdings()
+        if began_at > self._standing_read_at + _STANDING_KEEPS_SECONDS:
+            self._read_standing()
         try:
             result = self._steady_result(name)
         except Refused as error:
@@ -72,39 +71,42 @@ class Verifier:
 
     def _steady_result(self, name: Name) -> Result:
         """DDL and new copies change a table wholesale, so only a verdict between two counts."""
-        standing = self._standing(name)
+        premises = self._premises(name)
         for _ in range(_TRIES):
             try:
-                result = self._result(name, standing)
+                result = self._result(name, premises)
             except (Fatal, Refused) as error:
                 result = Result(name, Verdict.UNCHECKED, str(error))
             if result.verdict is Verdict.EQUAL:
                 return result
             self._lag.catch_up()
-            if self._lag.may_advance and not result.keys and not standing.not_live:
+            if self._lag.may_advance and not result.keys and not premises.not_live:
                 self._lag.pause(_VIEWS_FOLLOW_SECONDS)
-            self._read_holdings()
-            before, standing = standing, self._standing(name)
-            if standing == before:
+            self._read_standing()
+            before, premises = premises, self._premises(name)
+            if premises == before:
                 return result
         return Result(name, Verdict.UNCHECKED, "it was altered or copied each time it was read")
 
-    def _standing(self, name: Name) -> _Standing:
+    def _premises(self, name: Name) -> _Premises:
         table = describe(self._server.connection, name)
         pairing = pair(table, self._mirror.site) if table else None
         views = [pairing.view, pairing.versions] if pairing else [view_of(name)]
         view_types, versions_types, *_ = *self._mirror.column_types(*views), {}
-        shown = self._holdings.shown.get(name)
+        if pairing and _shows_times_as_seconds(pairing, view_types):
+            pairing = pair(pairing.table, replace(self._mirror.site, has_time=False))
+        shown = self._standing.holdings.shown.get(name)
         stored = shown.stored if shown else None
-        return _Standing(
-            pairing, view_types, versions_types, stored, _not_live(self._holdings, name)
-        )
+        why = self._standing.why_behind(name)
+        verdict = Verdict.HELD if self._standing.is_held(name) else Verdict.COPYING
+        not_live = (verdict, why) if why else None
+        return _Premises(pairing, view_types, versions_types, stored, not_live)
 
-    def _result(self, name: Name, standing: _Standing) -> Result:
-        pairing, view_types = standing.pairing, standing.view_types
-        if standing.not_live:
-            return Result(name, *standing.not_live)
-        if pairing is None and not standing.stored:  # It has just been dropped.
+    def _result(self, name: Name, premises: _Premises) -> Result:
+        pairing, view_types = premises.pairing, premises.view_types
+        if premises.not_live:
+            return Result(name, *premises.not_live)
+        if pairing is None and not premises.stored:  # It has just been dropped.
             return Result(name, Verdict.EQUAL, "neither side has it")
         if pairing is None or not view_types:
             found = [Difference(Fault.MISSING_TABLE if pairing else Fault.EXTRA_TABLE)]
@@ -112,14 +114,11 @@ class Verifier:
             found = list(differences.in_columns(pairing, view_types))
         if found or pairing is None:
             return Result(name, Verdict.DIFFERENT, differences=found, complete=False)
-        layout = Layout(pairing, standing.versions_types)
+        layout = Layout(pairing, premises.versions_types)
         return Comparison(layout, self._workers, self._mirror, self._lag).run()
 
-    def _read_holdings(self) -> None:
-        holdings = self._mirror.holdings()
-        if holdings is None:
-            raise Fatal("Nothing has been committed to the target yet. Run sync first.")
-        self._holdings, self._holdings_read_at = holdings, time.monotonic()
+    def _read_standing(self) -> None:
+        self._standing, self._standing_read_at = self._mirror.standing(), time.monotonic()
 
 
 @contextmanager
@@ -133,20 +132,14 @@ def open_verifier(
     with ExitStack() as stack:
         server = stack.enter_context(closing(Server(address)))
         server.check_database()
-        workers = stack.enter_context(closing(Workers(address, effort, stopping)))
+        workers = stack.enter_context(closing(Workers(server.address, effort, stopping)))
         try:
             yield Verifier(server, mirror, workers, Lag(server, mirror, writer, stopping))
         except Refused as error:
             raise Fatal(f"MySQL at {address} refused: {error}") from None
 
 
-def _not_live(holdings: Holdings, name: Name) -> tuple[Verdict, str] | None:
-    wait, followed = holdings.catalog.waiting.get(name), holdings.catalog.followed.get(name)
-    if wait:
-        return Verdict.HELD if wait.held else Verdict.COPYING, wait.reason
-    if followed and followed.stored in holdings.held:
-        return Verdict.HELD, holdings.held[followed.stored]
-    shown = holdings.shown.get(name)
-    if (followed and followed.state is State.COPYING) or (shown and shown.state is State.FROZEN):
-        return Verdict.COPYING, "its copy is not complete"
-    return None
+def _shows_times_as_seconds(pairing: Pairing, view_types: dict[str, str]) -> bool:
+    """As on a server that has no Time64."""
+    times = (paired for paired in pairing.columns if paired.column.kind is Kind.TIME)
+    return any("Decimal" in view_types.get(paired.name, "") for paired in times)

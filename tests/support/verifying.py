@@ -4,7 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from binhouse.verify.command import verify
+from binhouse.verify.command import run_verify, verify
 from binhouse.verify.results import Verdict
 from binhouse.verify.workers import Effort
 
@@ -13,6 +13,19 @@ def results(server, database, target, *tables, range_rows=Effort.range_rows):
     """By the table's name."""
     found = verify(server.url(database), str(target), tables, Effort(range_rows=range_rows))
     return {result.table.table: result for result in found}
+
+
+def repaired(server, database, target, *tables):
+    """The exit code of `verify --repair`."""
+    return run_verify(server.url(database), str(target), tables, mend=True, as_json=False)
+
+
+def stored_tables(query):
+    """A new copy of a table is stored under a new name."""
+    listed = (
+        "SELECT name FROM system.tables WHERE engine LIKE '%MergeTree' AND database LIKE '%_data'"
+    )
+    return {name for (name,) in query(listed)}
 
 
 def assert_all_equal(found):
