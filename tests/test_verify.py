@@ -87,7 +87,7 @@ def test_rows_are_found_under_any_key(changed, table):
     result = changed(
         table, f"UPDATE {table} SET v = n + 1 WHERE n % 5 = 0; DELETE FROM {table} WHERE n = 299;"
     )
-    assert result.rows == 299 and len(result.keys) == 61
+    assert result.rows == 299 and result.differing_rows == 61
     assert {(kind, *rest) for kind, _, *rest in told(result)} == {
         (Fault.EXTRA_ROW, None, 0, 1),
         *((Fault.VALUE, "v", str(n + 1), "0") for n in range(0, 300, 5)),
@@ -141,7 +141,7 @@ def test_it_is_the_view_that_is_compared(mysql, mirrored):
         )
     result = results(mysql, database, store, "misshown")["misshown"]
     assert (Fault.VALUE, ("1",), "d", "0000-00-00", "2020-01-01") in told(result)
-    assert len(result.keys) == 1
+    assert result.differing_rows == 1
 
 
 def test_the_search_ends_when_everything_differs(changed, monkeypatch):
@@ -149,7 +149,7 @@ def test_the_search_ends_when_everything_differs(changed, monkeypatch):
     monkeypatch.setattr(comparison, "_SUSPECTS_AT_ONCE", 70)
     result = changed("many", "UPDATE many SET v = v + 1")
     assert (result.verdict, result.complete) == (Verdict.DIFFERENT, False)
-    assert (len(set(result.keys)), len(result.differences)) == (150, MOST_DIFFERENCES_SHOWN)
+    assert (result.differing_rows, len(result.differences)) == (150, MOST_DIFFERENCES_SHOWN)
 
 
 def test_fingerprints_that_do_not_fit_in_memory_are_matched_on_disk(monkeypatch):

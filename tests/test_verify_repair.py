@@ -115,7 +115,8 @@ def test_a_server_without_times_and_far_dates(mysql, database, monkeypatch):
     monkeypatch.setattr(survey, "_DATES_PROBE", "0")
     mysql.run(least_changes.create(CHANGES), database)
     with Front() as server:
-        assert catch_up(mysql.url(database), url := server.url(new_name())) == {}
+        url = server.url(new_name())
+        assert catch_up(mysql.url(database), url) == {}
         assert_all_equal(results(mysql, database, url))
         unlogged(mysql, database, least_changes.plant(CHANGES))
         assert told(results(mysql, database, url)["types"]) == least_changes.planted(CHANGES)

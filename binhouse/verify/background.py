@@ -101,6 +101,6 @@ class BackgroundVerifier:
             log.error("%s differs from MySQL. To see how, run binhouse verify", result.table)
         elif verdict is Verdict.UNCHECKED:
             log.warning("could not verify %s: %s", result.table, result.note or result.behind)
-        differing = len(result.keys) if verdict is Verdict.DIFFERENT else 0
+        differing = result.differing_rows if verdict is Verdict.DIFFERENT else 0
         check = TableCheck(verdict, result.rows, differing, time.time(), result.seconds)
         self.checks = replace(self.checks, tables=self.checks.tables | {result.table: check})

@@ -53,8 +53,10 @@ class Comparison:
                 f"{undecided} rows change so fast that MySQL and the view were never read in the"
                 " same state. Verify it again"
             )
-        if result.keys:
+        if result.differing_rows:
             result.verdict = Verdict.DIFFERENT
+        if self._layout.keyless or not result.complete:
+            result.keys = []
         return result
 
     def _batches(self) -> Iterator[list[_Suspects]]:
@@ -80,7 +82,7 @@ class Comparison:
     def _sweep(self) -> Iterator[_Suspects]:
         with self._workers.connection() as connection:
             parts = ranges(connection, self._table, self._workers.effort.range_rows)
-            if is_ordered_alike(self._table) and self._table.ordered:
+            if is_ordered_alike(self._table):
                 for found in self._workers.map(self._sweep_range, parts):
                     yield from found
                 return
@@ -135,10 +137,12 @@ class Comparison:
         )
         result = self._result
         for finding in trial.findings():
-            if len(result.keys) == MOST_DIFFERING_ROWS:
+            if result.differing_rows == MOST_DIFFERING_ROWS:
                 result.complete = False
                 return 0
+            result.differing_rows += 1
             result.keys.append(finding.key)
+            result.behind = result.behind or self._lag.gap
             if len(result.differences) < MOST_DIFFERENCES_SHOWN:
                 result.differences += differences.in_row(self._layout, finding)
         return len(trial.undecided)

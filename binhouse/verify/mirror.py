@@ -2,12 +2,14 @@
 
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 
 from binhouse.query import Reader
 from binhouse.standing import Standing, read_standing
+from changes.errors import Fatal
 from changes.messages import Commit
 from changes.plain import unpack_commit
 from changes.schema import Name
@@ -41,6 +43,14 @@ class Mirror:
         commits = self.site.book(books.COMMITS)
         [(packed,)] = self.rows(f"SELECT commit FROM {commits} ORDER BY version DESC LIMIT 1")
         return unpack_commit(packed)
+
+    def rows_stored(self) -> int:
+        """Committed or not. It is 0 for a user who may not see that."""
+        parts = f"system.parts WHERE active AND database = {sql.text(self.site.data)}"
+        with suppress(Fatal):
+            [(rows,)] = self.rows(f"SELECT sum(rows) FROM {parts}")
+            return int(rows)
+        return 0
 
     def column_types(self, *views: Name) -> list[dict[str, str]]:
         """Of each view, in order. Empty if there is no such view."""

@@ -37,7 +37,8 @@ class Range(NamedTuple):
 
 def is_ordered_alike(table: SourceTable) -> bool:
     """Whether ClickHouse can select the same ranges. It knows nothing of MySQL's collations."""
-    return all(column.kind in (Kind.INTEGER, Kind.BYTES) for column in _columns(table))
+    kinds = {column.kind for column in _columns(table)}
+    return bool(kinds) and kinds <= {Kind.INTEGER, Kind.BYTES}
 
 
 def ranges(connection: Connection, table: SourceTable, rows: int) -> Iterator[Range]:

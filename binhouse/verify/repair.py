@@ -63,7 +63,7 @@ def repair(
 def _keys(result: Result) -> Keys | None:
     """None if it takes a new copy."""
     layout = result.layout
-    if layout is None or layout.keyless or not result.complete:
+    if layout is None or not result.keys:
         return None
     keys = []
     for key in result.keys:

@@ -45,7 +45,7 @@ def _plain(result: Result) -> dict[str, Any]:
         "note": result.note,
         "behind": result.behind,
         "rows": result.rows,
-        "differing_rows": len(result.keys),
+        "differing_rows": result.differing_rows,
         "complete": result.complete,
         "seconds": round(result.seconds, 3),
         "differences": [vars(difference) for difference in result.differences],
@@ -57,9 +57,9 @@ def _summary(result: Result) -> str:
     match result.verdict:
         case Verdict.EQUAL:
             return f"equal, {_counted(result.rows, 'row')}{note}"
-        case Verdict.DIFFERENT if result.keys:
+        case Verdict.DIFFERENT if result.differing_rows:
             at_least = "" if result.complete else "at least "
-            return f"different in {at_least}{_counted(len(result.keys), 'row')}{note}"
+            return f"different in {at_least}{_counted(result.differing_rows, 'row')}{note}"
         case Verdict.DIFFERENT:
             return "different"
         case Verdict.COPYING:

@@ -51,10 +51,11 @@ class Result:
     note: str | None = None
     rows: int = 0
     """How many were read from MySQL."""
+    differing_rows: int = 0
     differences: list[Difference] = field(default_factory=list)
     """The first that were found."""
     keys: list[Key] = field(default_factory=list, repr=False)
-    """Of all the rows that were found to differ."""
+    """Of all the rows that differ, or else empty."""
     layout: Layout | None = field(default=None, repr=False)
     complete: bool = True
     """Otherwise, more rows than those may differ."""

@@ -61,7 +61,8 @@ class Verifier:
             result = self._steady_result(name)
         except Refused as error:
             result = Result(name, Verdict.UNCHECKED, f"MySQL refused: {error}")
-        result.behind, result.seconds = self._lag.gap, time.monotonic() - began_at
+        result.behind = result.behind or self._lag.gap
+        result.seconds = time.monotonic() - began_at
         return result
 
     def interrupt(self) -> None:
@@ -80,7 +81,7 @@ class Verifier:
             if result.verdict is Verdict.EQUAL:
                 return result
             self._lag.catch_up()
-            if self._lag.may_advance and not result.keys and not premises.not_live:
+            if self._lag.may_advance and not result.differing_rows and not premises.not_live:
                 self._lag.pause(_VIEWS_FOLLOW_SECONDS)
             self._read_standing()
             before, premises = premises, self._premises(name)
