@@ -45,10 +45,12 @@ def assert_goes_on(server, store):
     assert_catches_up(server, "shop", store)
 
 
-@pytest.mark.parametrize("kind", ["gtid", pytest.param("mariadb", marks=long)])
+@pytest.mark.parametrize(
+    "kind", ["gtid", *(pytest.param(kind, marks=long) for kind in ("8.0", "9.6", "mariadb"))]
+)
 def test_failover_under_load_loses_and_doubles_nothing(kind, pair, tmp_path):
     primary, replica = pair
-    tag = "night_shift" if kind == "gtid" else None
+    tag = "night_shift" if kind in ("gtid", "9.6") else None
     with Switchboard(primary) as address, Sync(address.url("shop"), tmp_path) as sync:
         sync.wait_until_equal(primary, "shop")
         with diary_load(primary, tag=tag):

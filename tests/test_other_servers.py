@@ -100,7 +100,7 @@ def test_scenario(server, scenario, tmp_path):
 def test_cascades_on_a_replica_that_may_log_them(primary_version, tmp_path):
     [scenario] = [s for s in MYSQL_9 if s.name == "keys-cascades-applied-once"]
     with (
-        MySQLServer(primary_version) as primary,
+        MySQLServer(primary_version, GTID_OPTIONS) as primary,
         MySQLServer("9.6", ["--server-id=2"]) as replica,
     ):
         replicate(replica, primary)

@@ -13,11 +13,13 @@ _SERVER_IDS = itertools.count(100)
 
 
 def new_server(kind, *options):
-    """Of the kind "stock", "gtid" or "mariadb"; fit to be a replica."""
+    """Of the kind "stock", "gtid", "mariadb", or a version with GTIDs; fit to be a replica."""
     options = [f"--server-id={next(_SERVER_IDS)}", "--relay-log=relay", *options]
     if kind == "mariadb":
         return MariaDBServer(["--log-slave-updates", *options])
-    return MySQLServer(options=[*(GTID_OPTIONS if kind == "gtid" else ()), *options])
+    if kind == "stock":
+        return MySQLServer(options=options)
+    return MySQLServer("8.4" if kind == "gtid" else kind, [*GTID_OPTIONS, *options])
 
 
 def replicate(replica, primary):
@@ -36,7 +38,7 @@ def replicate(replica, primary):
 
 def await_replica(replica, primary):
     mariadb = isinstance(primary, MariaDBServer)
-    [(file, offset, *_)] = primary.rows(f"SHOW {'MASTER' if mariadb else 'BINARY LOG'} STATUS")
+    file, offset, *_ = primary.rows("SHOW BINARY LOGS")[-1]
     wait = "MASTER_POS_WAIT" if mariadb else "SOURCE_POS_WAIT"
     [(waited,)] = replica.rows(f"SELECT {wait}(%s, %s, 120)", [file, offset])
     assert waited is not None and waited >= 0, replica.rows("SHOW REPLICA STATUS")
