@@ -149,7 +149,7 @@ class Replay:
         self.missed = Needs()
         self.fault: Unresolved | None = None
         self.written: dict[str, dict[tuple[Row, int], tuple[Row, int]]] = defaultdict(dict)
-        """By table, key and version: the row and its sign."""
+        """By table, sorting key and version: the row and its sign."""
         self.deferred: list[Trigger] = []
 
     def play(self, steps: Iterable[Change | Trigger]) -> None:
@@ -265,7 +265,7 @@ class Replay:
             self._cascade(stored, old, new, version)
 
     def _write(self, rows: _Rows, row: Row, sign: int, version: int) -> None:
-        self.written[rows.shape.table.stored][rows.shape.key(row), version] = row, sign
+        self.written[rows.shape.table.stored][rows.shape.sorting_key(row), version] = row, sign
 
     def _fail(self, stored: str, reason: str) -> None:
         self.fault = self.fault or Unresolved(stored, reason)

@@ -31,6 +31,8 @@ class Shape:
         key_columns = [definition.by_stored[stored] for stored in definition.key]
         self.key_names = [ROW] if definition.keyless else column_names(key_columns)
         self.key = self.getter(self.key_names)
+        self.sorting_key = self.getter([*definition.key, ROW]) if definition.keyless else self.key
+        """Rows replace each other in the store if, and only if, this is the same."""
         self.places = [self.indices(column_names([column])) for column in definition.columns]
         """For each of MySQL's columns, where it is in a row."""
 
