@@ -95,7 +95,7 @@ _ACTIONS = "||ON DELETE CASCADE|ON UPDATE SET NULL ON DELETE RESTRICT|ON UPDATE 
 
 def random_create(random):
     names = random.sample(_NAMES, random.randint(2, 5))
-    elements = [_column(random, name) for name in names] + ["n INT"]
+    elements = [random_column(random, name) for name in names] + ["n INT"]
     if random.random() < 0.5:
         elements.append(
             _one(random, "id INT PRIMARY KEY|id BIGINT, CONSTRAINT pk PRIMARY KEY (ID)")
@@ -120,13 +120,13 @@ def _clause(random, definition):
     index, key = random.choice(_INDEXES), random.choice(_KEYS)
     return random.choice(
         (
-            *[f"ADD {_one(random, '|COLUMN')} {_column(random, new)} {place}"] * 6,
-            *[f"MODIFY {_column(random, column.name, column.kind)} {place}"] * 6,
-            f"ADD ({_column(random, new)}, {_column(random, random.choice(_NAMES))})",
-            f"CHANGE {old} {_column(random, new, column.kind)} {place}",
-            f"MODIFY {_column(random, column.name)}",
+            *[f"ADD {_one(random, '|COLUMN')} {random_column(random, new)} {place}"] * 6,
+            *[f"MODIFY {random_column(random, column.name, column.kind)} {place}"] * 6,
+            f"ADD ({random_column(random, new)}, {random_column(random, random.choice(_NAMES))})",
+            f"CHANGE {old} {random_column(random, new, column.kind)} {place}",
+            f"MODIFY {random_column(random, column.name)}",
             f"DROP {old}",
-            f"DROP COLUMN {old}, ADD {_column(random, column.name)}",
+            f"DROP COLUMN {old}, ADD {random_column(random, column.name)}",
             f"RENAME COLUMN {old} TO {_name(random, new)}",
             f"ALTER {old} SET DEFAULT {default}",
             f"ALTER COLUMN {old} DROP DEFAULT",
@@ -139,7 +139,7 @@ def _clause(random, definition):
     )
 
 
-def _column(random, name, kind=None):
+def random_column(random, name, kind=None):
     types, suffixes, defaults = _FAMILIES[kind or random.choice([*_FAMILIES, Kind.TEXT])]
     attributes = [_one(random, "||NULL|NOT NULL|NOT NULL"), _one(random, _ATTRIBUTES)]
     if random.random() < 0.5:

@@ -11,6 +11,7 @@ import chdb
 from binhouse.demo.child import Child
 from changes.errors import Fatal, Unavailable
 from tests.support.compare import differences, json_rows
+from tests.support.warm import WarmChild
 
 BINHOUSE = (sys.executable, "-m", "binhouse")
 
@@ -26,9 +27,10 @@ def run(*arguments, **options) -> subprocess.CompletedProcess:
 
 def sync_once(source, target, *options) -> str:
     """Returns the log."""
-    done = run("sync", source, target, "--once", *options)
-    assert done.returncode == 0, f"sync exited with code {done.returncode}:\n{done.stderr}"
-    return done.stderr
+    with Sync(source, target, "--once", *options) as sync:
+        code = sync.process.wait(PATIENCE)
+        assert code == 0, f"sync exited with code {code}"
+        return sync.log()
 
 
 def query(target, sql) -> list[list]:
@@ -53,7 +55,7 @@ class Sync:
 
     def __init__(self, source, target, *options, env=None):
         self.target = str(target)
-        self._command = [*BINHOUSE, "sync", source, self.target, *map(str, options)]
+        self._arguments = ["sync", source, self.target, *map(str, options)]
         self._env = env
 
     def __enter__(self):
@@ -71,7 +73,10 @@ class Sync:
         """Start again after `stop` or `kill`."""
         log = Path(self._folder.name, "sync.log")
         self._earlier_starts = log.read_text().count("following") if log.exists() else 0
-        self._child = Child(self._command, log, self._env)
+        if self._env is None:
+            self._child = WarmChild(self._arguments, log)
+        else:
+            self._child = Child([*BINHOUSE, *self._arguments], log, self._env)
         self.process = self._child.process
 
     def stop(self):
