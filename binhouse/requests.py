@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from binhouse import query_socket
-from binhouse.query import open_reader
+from binhouse.query import open_reader, site_of
 from binhouse.standing import Standing, read_standing
 from changes.catalog import State, Table
 from changes.errors import Fatal, InUse
@@ -18,7 +18,6 @@ from changes.repairs import repairs_of
 from changes.schema import Name
 from changes.spelling import suggestion
 from storage import requests
-from storage.site import Site
 
 Keys = Sequence[tuple[Any, ...]]
 """Values of a table's key columns, in the key's order, as PyMySQL gives them in UTC.
@@ -40,7 +39,7 @@ def read_again(
     If no sync is running, this calls `sync_once`, so the caller must not have the target open.
     Returns the tables for which it is not done, with the reasons; their requests stay open.
     """
-    site = Site()
+    site = site_of(target)
     with open_reader(target) as read:
         standing = read_standing(read, site)
         for name, keys in wanted.items():
@@ -86,7 +85,7 @@ def _await(
     version, moved_at = -1, time.monotonic()
     while True:
         with open_reader(target) as read:
-            site = Site()
+            site = site_of(target)
             asked = b"".join(read(requests.select_open(site, "stored"), "TSV")).decode().split()
             standing = read_standing(read, site)
         undone = {name: why for name in names if (why := _undone(name, standing, asked))}
@@ -120,7 +119,7 @@ def _undone(name: Name, standing: Standing, asked: list[str]) -> str:
 def run_resync(target: str, tables: Sequence[str]) -> int:
     """`binhouse resync`. With no tables, all of them. Returns the exit code."""
     with open_reader(target) as read:
-        known = {str(name): name for name in read_standing(read, Site()).names()}
+        known = {str(name): name for name in read_standing(read, site_of(target)).names()}
     chosen = [_named(table, known) for table in tables] or list(known.values())
     undone = read_again(target, dict.fromkeys(chosen), "binhouse resync asked for it")
     for name in chosen:

@@ -119,7 +119,9 @@ class SchemaChanges:
     def _keep_showing(self, displaced: Table) -> None:
         """When a table that has yet to be copied is renamed over it, readers keep the old one."""
         tables, name = self.tables, displaced.name
-        if name in tables.waiting and not tables.shown(name):
+        newcomer = tables.shown(name)
+        if name in tables.waiting and not (newcomer and newcomer.stored == displaced.stored):
+            tables.remove(newcomer)  # A tool's working table is frozen while it is still empty.
             for moved in tables.known().values():
                 if moved.stored == displaced.stored:
                     tables.wait_all([moved.name], _UNSEEN)

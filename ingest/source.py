@@ -14,7 +14,14 @@ from changes.schema import Name
 from ingest.binlog.dump import Dump
 from ingest.binlog.position import Position
 from ingest.capture import Capture
-from ingest.checkpoint import Checkpoint, check_database, present_checkpoint, resumed
+from ingest.checkpoint import (
+    PURGED,
+    Checkpoint,
+    check_database,
+    gap_behind,
+    present_checkpoint,
+    resumed,
+)
 from ingest.copy.pacing import Pacing
 from ingest.kernels.core import Malformed
 from ingest.mysql.address import parse_address
@@ -23,7 +30,6 @@ from ingest.mysql.server import Server
 from ingest.tables import Stale, Tables
 
 _CANNOT_SEND_BINLOG = 1236
-_PURGED = "MySQL has purged the binlog that comes next; keep it longer (binlog_expire_logs_seconds)"
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +40,9 @@ class MysqlSource:
         self._once = once
         self._gap = "sync was told to start over" if start_over else None
         """Why the next run cannot go on from the last commit."""
+        self._gap_version: int | None = None
+        """A commit above this one is past the gap."""
+        self._started_at: Position | None = None
         self._end: tuple[str, Position] | None = None
         self._requests: dict[Name, Wait] = {}
         self._repairs: dict[str, Repair] = {}
@@ -85,8 +94,8 @@ class MysqlSource:
             ) from None
         except Refused as error:
             if error.code == _CANNOT_SEND_BINLOG:
-                if by_gtid and ("purged" in str(error) or "Could not find GTID" in str(error)):
-                    self._gap = _PURGED
+                if gap := gap_behind(error, by_gtid):
+                    self._gap, self._gap_version = gap, None
                 raise Unavailable(f"MySQL cannot send its binlog: {error}") from None
             raise Fatal(f"MySQL at {self._address} refused: {error}") from None
 
@@ -98,25 +107,27 @@ class MysqlSource:
         else:
             saved = Checkpoint.from_plain(after.commit.checkpoint)
             check_database(saved, server)
+            if self._gap_version is not None and after.commit.version > self._gap_version:
+                self._gap = None
             found = None if self._gap else resumed(saved, server)
             if found is None:
-                self._gap = self._gap or _PURGED
+                self._gap = self._gap or PURGED
                 log.warning("copying every table again: %s", self._gap)
             start = found or present_checkpoint(server, saved.tables_ever)
         self._tables = tables = Tables(after.catalog, server.database, start.tables_ever)
+        self._gap_version = after.commit.version if self._gap else None
         if self._gap:
             tables.wait_all(tables.names(), Wait(self._gap))
-        log.info("following %s on %s from %s", server.database, self._address, start.position)
+        if start.position != self._started_at:
+            log.info("following %s on %s from %s", server.database, self._address, start.position)
+        self._started_at = start.position
         return start, Capture(server, start, tables, after.commit, self._pacing)
 
     def _run(self, server: Server, capture: Capture) -> Iterator[Message | None]:
         if self._end is None or self._end[0] != server.identity:
             self._end = server.identity, server.binlog_end()
         while not (self._once and capture.has_passed(self._end[1]) and self._has_no_requests()):
-            for message in capture.step(self._requests, self._repairs):
-                yield message
-                if isinstance(message, Commit):
-                    self._gap = None
+            yield from capture.step(self._requests, self._repairs)
             yield None
 
     def _has_no_requests(self) -> bool:

@@ -37,7 +37,7 @@ class Tables:
         """The next catalog, if anything has changed."""
         if not self._changed:
             return None
-        self._hold_back_orphans()
+        self.hold_back_orphans()
         self._changed = False
         self.catalog = Catalog(self.catalog.generation + 1, dict(self._tables), dict(self.waiting))
         return self.catalog
@@ -132,7 +132,7 @@ class Tables:
             if table.state is State.SET_ASIDE and table.since + SET_ASIDE_SECONDS < time.time():
                 self.remove(table)
 
-    def _hold_back_orphans(self) -> None:
+    def hold_back_orphans(self) -> None:
         """With no definition of a parent, nothing says which changes cascade through it."""
         while orphans := [
             (table.name, key.parent)

@@ -132,10 +132,11 @@ class Copies:
                 else:
                     added[name] = tables.add(name, found.definition, State.COPYING, snapshot), found
         self._check_children(set(added))
+        tables.hold_back_orphans()  # Cancelling a read later would end a snapshot that others need.
         jobs = [
             self._begin(table, _Copy(None, found.estimated_rows))
             for table, found in added.values()
-            if table.state is State.COPYING
+            if table.state is State.COPYING and tables.followed(table.name) is table
         ]
         if plan.snapshot:
             self._readers.read_in_snapshot(list(filter(None, jobs)), plan.snapshot)

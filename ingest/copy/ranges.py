@@ -81,7 +81,8 @@ class Ranges:
             column = definition.by_stored[stored]
             if prefix or direction != parts[0][1] or kind != "BTREE":
                 break
-            if column.kind not in _COMPARABLE:
+            # MariaDB's index of UUIDs of mixed versions loses rows in a range.
+            if column.kind not in _COMPARABLE or column.data_type == "uuid":
                 break
             columns.append(column)
         return columns
