@@ -19,7 +19,7 @@ from storage.server.shard import BEHIND, Shard, create_roster, replicated_tables
 from storage.server.topology import Topology
 from storage.site import Site
 
-_FIRST_LOOK_SECONDS, _RAREST_LOOK_SECONDS = 2, 60
+_FIRST_LOOK_SECONDS, _RAREST_LOOK_SECONDS = 2, 600
 _MOST_DELAY_SECONDS = 5
 """A replica that was left out is taken back once it is no further behind than this."""
 
@@ -65,6 +65,8 @@ class Server(Reader):
         self._connections = ExitStack()
         self._pool = ThreadPoolExecutor(32, "shard")
         self._run_over, self._replica_is_back = threading.Event(), threading.Event()
+        self._look_seconds = _FIRST_LOOK_SECONDS
+        """Grows, so that a replica that seems fit but cannot join does not end run after run."""
 
     def begin(self) -> None:
         self._run_over.set()
@@ -84,7 +86,9 @@ class Server(Reader):
             create_roster(self._nodes[0], site)
             self._all([partial(shard.bring_in_step, site) for shard in shards])
         self._lease.keep(self._nodes)
-        if not all(shard.is_complete for shard in shards):
+        if all(shard.is_complete for shard in shards):
+            self._look_seconds = _FIRST_LOOK_SECONDS
+        else:
             events = self._run_over, self._replica_is_back
             threading.Thread(target=self._await_absent, args=events, daemon=True).start()
 
@@ -143,9 +147,7 @@ class Server(Reader):
     def _await_absent(self, run_over: threading.Event, is_back: threading.Event) -> None:
         present, site = self._nodes, self.site
         absent = set(self._topology.hosts) - {node.host for node in present}
-        pause = _FIRST_LOOK_SECONDS
-        while not (run_over.wait(pause) or is_back.is_set()):
-            pause = min(pause + 1, _RAREST_LOOK_SECONDS)
+        while not (is_back.is_set() or run_over.wait(self._look_seconds)):
             for host in absent:
                 with suppress(Unavailable, Fatal), ExitStack() as stack:
                     node = self._topology.open(host, stack)
@@ -156,4 +158,5 @@ class Server(Reader):
                     )
                     same = replicated_tables(node, site) == replicated_tables(present[0], site)
                     if same and delay <= _MOST_DELAY_SECONDS:
+                        self._look_seconds = min(2 * self._look_seconds, _RAREST_LOOK_SECONDS)
                         is_back.set()

@@ -9,9 +9,10 @@ newest roster, which lacks its name, or ClickHouse sees that it does not.
 """
 
 import logging
+import re
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import pyarrow as pa
 
@@ -26,7 +27,6 @@ BEHIND = "binhouse: this replica is behind, ask another"
 
 _ROSTER = "roster"
 _REPLICA_SECONDS = 30
-_REWRITE_SECONDS = 3600
 _BUSY_SECONDS = 20
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2
 _FRUGAL = {"max_threads": 1, "max_insert_threads": 1, "max_block_size": 1024} | {
@@ -72,8 +72,7 @@ class Shard:
         def catch_up(node: Node) -> None:
             if tables[node] != usual:
                 raise Unavailable(f"{node.host} does not have the same tables as the others.")
-            for table, _ in usual:
-                _await_replication(node, table, rows_only=True)
+            _await_replication(node, [table for table, _ in usual])
 
         if self.size > 1:
             self.keep_those_that(catch_up)
@@ -95,11 +94,9 @@ class Shard:
                 "insert_quorum_timeout": 1000 * _REPLICA_SECONDS,
             }
         self._send(statement, given, settings)
-        # A change of columns is done by each replica's queue, even on the one that was asked.
-        rows_only = statement.startswith(("INSERT", f"ALTER TABLE {table} DROP PARTITION"))
         if self.name:
-            for node in self.nodes[statement.startswith("INSERT") :]:
-                _await_replication(node, table, rows_only)
+            for node in self.nodes[1:] if statement.startswith("INSERT") else self.nodes:
+                _await_replication(node, [table], statement)
 
     def _send(self, statement: str, given: pa.Table | None, settings: dict[str, object]) -> None:
         def attempt(**frugal: object) -> pa.Table:
@@ -140,10 +137,23 @@ def replicated_tables(node: Node, site: Site) -> frozenset[tuple[str, str]]:
     )
 
 
-def _await_replication(node: Node, table: str, rows_only: bool) -> None:
+def _await_replication(node: Node, tables: Collection[str], statement: str = "") -> None:
+    """Of `statement`, or of all so far. Merges may take hours, so only a DELETE waits for them."""
+    mode = "" if re.match(r"ALTER TABLE \S+ DELETE ", statement) else " LIGHTWEIGHT"
+    altering = (
+        "SELECT count() FROM system.replication_queue WHERE type = 'ALTER_METADATA'"
+        f" AND concat('`', database, '`.`', table, '`') IN ({', '.join(map(sql.text, tables))})"
+    )
     try:
-        statement = f"SYSTEM SYNC REPLICA {table}{' LIGHTWEIGHT' * rows_only}"
-        node.ask(statement, receive_timeout=_REPLICA_SECONDS if rows_only else _REWRITE_SECONDS)
+        for table in tables:
+            node.ask(f"SYSTEM SYNC REPLICA {table}{mode}", receive_timeout=_REPLICA_SECONDS)
+        deadline = time.monotonic() + _REPLICA_SECONDS
+        while not statement.startswith("INSERT") and node.rows(altering)[0][0]:
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"The replica at {node.host} has yet to change a table's columns."
+                )
+            time.sleep(_FIRST_PAUSE)
     except Rejected as error:  # The fault is that replica's, and not the table's.
         raise Unavailable(f"The replica at {node.host} cannot follow: {error}") from None
 
