@@ -72,7 +72,8 @@ class TestWhileSyncWrites:
         _, sync = busy_bank
         sums = (
             f"(SELECT sum(balance_3) FROM {table} FINAL"
-            " PREWHERE _version <= (SELECT max(version) FROM binhouse.commits) WHERE _sign > 0)"
+            " PREWHERE _version <= (SELECT max(version) FROM binhouse.commits)"
+            " WHERE _sign > 0 AND NOT ignore(_version))"
             for table in stored_tables(sync.query)
         )
         sql = f"SELECT {' + '.join(sums)} SETTINGS merge_tree_storage_snapshot_sleep_ms = 150"
