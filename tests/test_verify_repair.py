@@ -5,11 +5,12 @@ import json
 import pytest
 
 from binhouse.demo.mysql_server import MySQLServer
+from binhouse.verify import lag
 from binhouse.verify.command import run_verify
-from binhouse.verify.lag import ELSEWHERE
+from binhouse.verify.results import Verdict
 from storage.server import survey
 from tests.support import least_changes
-from tests.support.clickhouse_servers import Cluster, Front, new_name
+from tests.support.clickhouse_servers import Cluster, Front, new_name, querying
 from tests.support.compare import assert_equal
 from tests.support.databases import fresh_database
 from tests.support.in_process import catch_up
@@ -73,7 +74,7 @@ def test_a_repair_never_turns_the_target_over_to_another_server(mysql_gtid, tmp_
         mysql_gtid.run(table.format(1).encode(), database)
         other.run(f"CREATE DATABASE {database}; USE {database}; {table.format(2)}".encode())
         sync_once(mysql_gtid.url(database), tmp_path)
-        assert results(other, database, tmp_path)["t"].behind == ELSEWHERE
+        assert results(other, database, tmp_path)["t"].behind == lag.ELSEWHERE
         assert repaired(other, database, tmp_path) == 1
         assert_all_equal(results(mysql_gtid, database, tmp_path))
 
@@ -120,3 +121,37 @@ def test_a_server_without_times_and_far_dates(mysql, database, monkeypatch):
         assert_all_equal(results(mysql, database, url))
         unlogged(mysql, database, least_changes.plant(CHANGES))
         assert told(results(mysql, database, url)["types"]) == least_changes.planted(CHANGES)
+
+
+@pytest.mark.long
+def test_a_user_who_may_not_change_settings_gets_no_false_alarm(mysql, database):
+    """Without FINAL, the zero date's earlier version would count as a row."""
+    mysql.run(
+        b"SET sql_mode = ''; CREATE TABLE plain (id INT PRIMARY KEY, d DATE);"
+        b"INSERT INTO plain VALUES (1, 20200101); CREATE TABLE zero LIKE plain;"
+        b"INSERT INTO zero VALUES (1, 0)",
+        database,
+    )
+    with Front() as server:
+        name = new_name()
+        assert catch_up(mysql.url(database), server.url(name)) == {}
+        with querying(server.url(name)) as query:
+            query("SYSTEM STOP MERGES")
+        mysql.run(b"UPDATE zero SET d = 20200101", database)
+        assert catch_up(mysql.url(database), server.url(name)) == {}
+        unlogged(mysql, database, "UPDATE plain SET d = 20200102")
+        found = results(mysql, database, server.url(name, "reader"))
+    assert found["zero"].verdict is Verdict.UNCHECKED and "readonly" in found["zero"].note
+    assert found["plain"].differing_rows == 1
+
+
+@pytest.mark.long
+def test_a_server_that_no_sync_advances_is_said_to_be_behind(mysql, database, monkeypatch):
+    monkeypatch.setattr(lag, "PATIENCE_SECONDS", 2)
+    mysql.run(b"CREATE TABLE t (id INT PRIMARY KEY)", database)
+    with Front() as server:
+        url = server.url(new_name())
+        assert catch_up(mysql.url(database), url) == {}
+        mysql.run(b"INSERT INTO t VALUES (1)", database)
+        result = results(mysql, database, url)["t"]
+    assert (result.differing_rows, result.behind) == (1, lag.BEHIND)

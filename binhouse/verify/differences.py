@@ -26,7 +26,7 @@ def in_row(layout: Layout, finding: Finding) -> Iterator[Difference]:
     key = {
         field.name: layout.show(field, cell)
         for field, cell in zip(layout.key, finding.key.cells, strict=True)
-        if cell or field.name == field.column.name
+        if cell or not field.is_companion
     }
     wanted, found = _count(finding.in_mysql), _count(finding.in_view)
     if wanted != found or not finding.in_mysql:

@@ -5,7 +5,7 @@ import re
 import struct
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from binhouse.verify.tables import SourceColumn
@@ -39,10 +39,13 @@ class Field:
     column: SourceColumn
     in_mysql: str
     in_clickhouse: str
-    any_bytes: bool = False
-    """Otherwise the spelling is short, never empty, and has no comma."""
+    is_string: bool = False
     nullable: bool = False
     show: Callable[[bytes], str] = _as_text
+
+    @property
+    def is_companion(self) -> bool:
+        return self.name != self.column.name
 
 
 def view_type(column: SourceColumn, has_time: bool) -> str:
@@ -112,7 +115,7 @@ def fields_of(
         case Kind.FLOAT | Kind.DOUBLE:
             bits = f"reinterpretAsFixedString(toFloat64({value}))"
             point = f"concat(unhex('{_POINT_HEAD}'), {bits}, unhex('{'00' * 8}'))"
-            return [string(f"POINT({source}, 0)", point, _as_float)]
+            return [replace(plain(f"POINT({source}, 0)", point), show=_as_float)]
         case Kind.DATE | Kind.DATETIME | Kind.TIMESTAMP:
             return [plain(source, _moment(value, exact))]
         case Kind.TIME if "Decimal" in type_:

@@ -43,7 +43,7 @@ class Layout:
         self.rest = [field for field in self.fields if field not in self.key]
 
     def is_shortened(self, field: Field) -> bool:
-        return field.any_bytes and (self.keyless or field not in self.key)
+        return field.is_string and (self.keyless or field not in self.key)
 
     def key_of(self, checksum: int, cells: Cells) -> Key:
         return Key(checksum, tuple(cells[place] for place in self._key_places))
@@ -51,7 +51,7 @@ class Layout:
     def key_values(self, key: Key) -> dict[str, bytes]:
         """By MySQL's column name, without the companions. Empty if the table has no key."""
         pairs = () if self.keyless else zip(self.key, key.cells, strict=True)
-        return {field.name: cell or b"" for field, cell in pairs if field.name == field.column.name}
+        return {field.name: cell or b"" for field, cell in pairs if not field.is_companion}
 
     def show(self, field: Field, cell: bytes | None) -> str | None:
         if cell is None:

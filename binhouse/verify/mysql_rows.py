@@ -2,17 +2,18 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 from pymysql.constants import COMMAND
 from pymysql.err import raise_mysql_exception
 
+from binhouse.verify import row_checksum
 from binhouse.verify.fields import Field, mysql_literal
 from binhouse.verify.layout import LONGEST_CELL, Cells, Key, Layout, State
 from binhouse.verify.ranges import Range, in_mysql
 from binhouse.verify.tally import Fingerprints
-from changes.errors import Unavailable
+from changes.errors import Fatal
 from ingest.mysql.connection import Connection, quoted
 
 _KEYS_AT_ONCE = 500
@@ -30,10 +31,10 @@ class MysqlRows:
         self._layout = layout
         pairing = layout.pairing
         self._from = f"FROM {quoted(pairing.table.name)} WHERE ({pairing.mysql_where})"
-        self._key_checksum = _checksum(layout.key)
+        self._key_checksum = row_checksum.in_mysql(layout.key)
 
     def fingerprints(self, connection: Connection, within: Range) -> Iterator[Fingerprints]:
-        fingerprint = f"{self._key_checksum} << 32 | {_checksum(self._layout.rest)}"
+        fingerprint = f"{self._key_checksum} << 32 | {row_checksum.in_mysql(self._layout.rest)}"
         where = within.condition(in_mysql)
         return _numbers(connection, f"SELECT {fingerprint} {self._from} AND {where}")
 
@@ -113,15 +114,6 @@ class MysqlRows:
         return f"CONCAT(LEFT({value}, {LONGEST_CELL}), {rest})"
 
 
-def _checksum(fields: Sequence[Field]) -> str:
-    """A string enters as its own checksum: CONCAT gives NULL past max_allowed_packet."""
-    parts = []
-    for field in fields:
-        part = f"CRC32({field.in_mysql})" if field.any_bytes else field.in_mysql
-        parts.append(f"IFNULL({part}, '')" if field.nullable else part)
-    return f"CRC32(CONCAT_WS(',', {', '.join(parts)}))" if parts else "0"
-
-
 def _numbers(connection: Connection, sql: str) -> Iterator[Fingerprints]:
     """The answer to a SELECT of one BIGINT, which is never NULL.
 
@@ -146,7 +138,7 @@ def _numbers(connection: Connection, sql: str) -> Iterator[Fingerprints]:
                 if data[4] == _ERROR:
                     raise_mysql_exception(bytes(data[4:end]))
                 if not to_skip and data[4] != _END:
-                    raise Unavailable("MySQL sent something other than a checksum")
+                    raise Fatal("MySQL cannot work out a checksum. Raise its max_allowed_packet.")
                 ended, to_skip = not to_skip, max(0, to_skip - 1)
                 del data[:end]
     connection.send(COMMAND.COM_STMT_CLOSE, struct.pack("<I", statement))

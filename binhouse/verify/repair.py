@@ -69,7 +69,7 @@ def _keys(result: Result) -> Keys | None:
     for key in result.keys:
         values = []
         for field, cell in zip(layout.key, key.cells, strict=True):
-            if field.name != field.column.name:
+            if field.is_companion:
                 if cell:  # Rows cannot be asked for by a companion.
                     return None
             elif field.column.kind in (Kind.FLOAT, Kind.DOUBLE):

@@ -6,12 +6,13 @@ versions. If the two views disagree on such a row, the counts do not cancel, and
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from binhouse.verify import row_checksum
 from binhouse.verify.fields import Field
 from binhouse.verify.layout import LONGEST_CELL, Key, Layout, State
 from binhouse.verify.mirror import Mirror
@@ -27,6 +28,8 @@ from storage import sql
 _CHECKSUMS_AT_ONCE = 10_000
 _CONDITION_BYTES = 30_000
 
+_NEEDS_FINAL = "its exact values need a ClickHouse user with readonly = 0 or 2, not 1"
+
 _COUNTED = np.dtype([("fingerprint", "<u8"), ("count", "i1")])
 
 
@@ -34,7 +37,7 @@ class ViewRows:
     def __init__(self, mirror: Mirror, layout: Layout) -> None:
         self._mirror, self._layout, self._pairing = mirror, layout, layout.pairing
         self._names = {p.column.name: _qualified(p.name) for p in self._pairing.columns}
-        self._key_checksum = _checksum(layout.key)
+        self._key_checksum = row_checksum.in_clickhouse(layout.key)
         self._has_companion = " OR ".join(
             f"{_qualified(name)} != ''" for name in layout.companions.values()
         )
@@ -46,7 +49,8 @@ class ViewRows:
     def fingerprints(
         self, within: Range, companions: bool
     ) -> Generator[tuple[Fingerprints, NDArray[np.int8]], None, None]:
-        fingerprint = f"toUInt64({self._key_checksum}) * {1 << 32} + {_checksum(self._layout.rest)}"
+        rest = row_checksum.in_clickhouse(self._layout.rest)
+        fingerprint = f"toUInt64({self._key_checksum}) * {1 << 32} + {rest}"
         rows = self._current(within.condition(self._bound), companions)
         data = b""
         for piece in self._mirror.stream(
@@ -127,7 +131,9 @@ class ViewRows:
         rows = f"SELECT {self._columns(None)}, 1 AS _count {self._from(False, where)}"
         if not (companions and self._has_companion):
             return rows
-        where = f"{where} AND {self._ours(SIGN)} > 0 AND ({self._has_companion})"
+        # Under readonly = 1 these settings are ignored without a word.
+        ignored = f"throwIf(({self._has_companion}) AND NOT getSetting('final'), '{_NEEDS_FINAL}')"
+        where = f"{where} AND {self._ours(SIGN)} > 0 AND ({self._has_companion}) AND NOT {ignored}"
         return (
             f"{rows} UNION ALL (SELECT {self._columns('_count > 0')}, arrayJoin([1, -1]) AS _count"
             f" {self._from(True, where)} SETTINGS final = 1,"
@@ -157,11 +163,3 @@ class ViewRows:
 
 def _qualified(column: str) -> str:
     return f"{VIEW}.{sql.name(column)}"
-
-
-def _checksum(fields: Sequence[Field]) -> str:
-    parts = []
-    for field in fields:
-        part = f"toString(CRC32({field.in_clickhouse}))" if field.any_bytes else field.in_clickhouse
-        parts.append(f"ifNull({part}, '')")
-    return f"CRC32(concatWithSeparator(',', {', '.join(parts)}))" if parts else "0"
