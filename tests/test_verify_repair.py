@@ -155,3 +155,21 @@ def test_a_server_that_no_sync_advances_is_said_to_be_behind(mysql, database, mo
         mysql.run(b"INSERT INTO t VALUES (1)", database)
         result = results(mysql, database, url)["t"]
     assert (result.differing_rows, result.behind) == (1, lag.BEHIND)
+
+
+@pytest.mark.long
+def test_mariadb_keys_of_mixed_uuids_are_all_read(tmp_path):
+    script = b"""
+        CREATE TABLE t (id UUID PRIMARY KEY, v INT);
+        INSERT INTO t SELECT INSERT(INSERT(MD5(seq), 13, 1, ELT(1 + seq % 3, 1, 4, 7)), 17, 1, 8), 0
+        FROM seq_1_to_1000;
+    """
+    with MariaDBServer() as server, fresh_database(server) as database:
+        server.run(script, database)
+        assert catch_up(server.url(database), tmp_path) == {}
+        unlogged(server, database, "UPDATE t SET v = 1")
+        result = results(server, database, tmp_path, range_rows=20)["t"]
+    assert result.rows == result.differing_rows == 1000
+    assert {(difference.column, difference.mysql) for difference in result.differences} == {
+        ("v", "1")
+    }

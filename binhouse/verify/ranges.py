@@ -62,7 +62,12 @@ def in_mysql(column: SourceColumn, value: str) -> tuple[str, str]:
 
 
 def _columns(table: SourceTable) -> list[SourceColumn]:
-    return list(takewhile(lambda c: c.kind not in _UNORDERED, table.key[: table.ordered]))
+    return list(takewhile(_can_bound, table.key[: table.ordered]))
+
+
+def _can_bound(column: SourceColumn) -> bool:
+    # MariaDB's index of UUIDs of mixed versions loses rows in a range.
+    return column.kind not in _UNORDERED and column.data_type != "uuid"
 
 
 def _even_bounds(connection: Connection, table: SourceTable, rows: int) -> Iterator[Bound] | None:
