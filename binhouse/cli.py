@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,6 +16,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # They would print local variables, passwords among them.
 )
+
+
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Table settings, in TOML.")
+]
 
 
 @app.command()
@@ -31,6 +37,7 @@ def sync(
     once: Annotated[
         bool, typer.Option("--once", help="Exit when all up to the start is committed.")
     ] = False,
+    config: ConfigFile = None,
     start_over: Annotated[
         bool,
         typer.Option("--start-over", help="Copy every table again, from the source as it now is."),
@@ -46,7 +53,7 @@ def sync(
     from binhouse.sync import run_sync
 
     start_logging()
-    raise typer.Exit(run_sync(source, target, once, start_over))
+    raise typer.Exit(run_sync(source, target, once, start_over, config))
 
 
 @app.command()
@@ -104,6 +111,26 @@ def verify(
 
     start_logging()
     raise typer.Exit(run_verify(source, target, tables or [], repair, as_json))
+
+
+@app.command()
+def resync(
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="What sync stores into")],
+    tables: Annotated[
+        list[str] | None, typer.Argument(metavar="[TABLE]...", help="By default, all of them")
+    ] = None,
+) -> None:
+    """Have sync copy tables again. Readers keep the old rows until then.
+
+    \b
+    Example:
+      binhouse resync ./store shop.orders
+    """
+    from binhouse.logs import start_logging
+    from binhouse.requests import run_resync
+
+    start_logging()
+    raise typer.Exit(run_resync(target, tables or []))
 
 
 @app.command()

@@ -9,6 +9,7 @@ import socket
 import threading
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import xxhash
 
@@ -17,18 +18,26 @@ from binhouse.pipeline import Pipeline
 from binhouse.progress import CopyProgress
 from changes.errors import Fatal
 from changes.messages import Inbox, Source, Target
+from ingest.shaping.rules import Rules
 from storage.requests import Requests
+
+if TYPE_CHECKING:
+    from binhouse.config import Config
 
 log = logging.getLogger(__name__)
 
 
-def run_sync(origin: str, destination: str, once: bool, start_over: bool) -> int:
+def run_sync(
+    origin: str, destination: str, once: bool, start_over: bool, config_file: Path | None = None
+) -> int:
     """Returns the exit code. The target is not touched until the source is known to be usable."""
     _spare_the_collector()
     stopping = _stop_on_signals()
+    config = _config(config_file, origin)
     targets.check_for_sync(destination)
     with ExitStack() as stack:
-        source = stack.enter_context(closing(_source(origin, destination, once, start_over)))
+        rules = config.rules if config else None
+        source = stack.enter_context(closing(_source(origin, destination, once, start_over, rules)))
         target, inbox = _target(origin, destination, stack)
         watcher = stack.enter_context(closing(CopyProgress()))
         pipeline = Pipeline(source, target, stopping, watcher.update, inbox)
@@ -45,17 +54,28 @@ def run_sync(origin: str, destination: str, once: bool, start_over: bool) -> int
     return 1 if behind else 0
 
 
-def _source(origin: str, destination: str, once: bool, start_over: bool) -> Source:
+def _config(file: Path | None, origin: str) -> "Config | None":
+    if file is None:
+        return None
+    from binhouse.config import read_config
+
+    return read_config(file, needs_mask_key=origin.startswith("mysql://"))
+
+
+def _source(
+    origin: str, destination: str, once: bool, start_over: bool, rules: Rules | None
+) -> Source:
     if origin.startswith("mysql://"):
         from ingest.source import MysqlSource
 
-        source = MysqlSource(origin, once, start_over)
+        source = MysqlSource(origin, once, start_over, rules)
         source.check()
         return source
     if origin.startswith("kafka://"):
         from changes.kafka.source import KafkaSource
 
-        return KafkaSource(origin, once, start_over, _consumer_group(destination))
+        needs_config = rules is not None and rules.shapes_tables
+        return KafkaSource(origin, once, start_over, _consumer_group(destination), needs_config)
     raise Fatal(
         "The source must be mysql://user:password@host:port/database or kafka://host:port/topic."
     )

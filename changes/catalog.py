@@ -13,6 +13,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from changes.schema import Definition, Name
+from changes.settings import DEFAULTS, Heir, Settings
 
 
 class State(StrEnum):
@@ -43,6 +44,14 @@ class Table:
     and the changes that follow must wait for the copy's end. Tables of one snapshot have the same
     number, and become LIVE in the same commit.
     """
+
+    settings: Settings = DEFAULTS
+    source: Definition | None = None
+    """MySQL's definition, if `definition` leaves out or masks columns. Only capture reads it."""
+
+    @property
+    def view(self) -> Name:
+        return self.settings.shown_as or self.name
 
     @property
     def number(self) -> int:
@@ -76,6 +85,9 @@ class Catalog:
     """By stored name."""
     waiting: dict[Name, Wait] = field(default_factory=dict)
     """Names whose copy has yet to begin. Their changes are not sent."""
+    config: str = ""
+    """A fingerprint of capture's config, if it has one."""
+    heirs: tuple[Heir, ...] = ()
 
     @cached_property
     def followed(self) -> dict[Name, Table]:

@@ -63,6 +63,11 @@ def links_by_parent(tables: Iterable[Table]) -> dict[Name, list[Link]]:
     return links
 
 
+def referenced_columns(links: Iterable[Link]) -> set[str]:
+    """The stored names, in their parent."""
+    return {column.stored for link in links for column in link.parent_columns}
+
+
 def collated(column: Column) -> bool:
     """Whether values with different bytes can be equal."""
     exact = column.collation.endswith(("_0900_bin", "_nopad_bin")) and not column.exact

@@ -8,6 +8,7 @@ import msgpack
 from changes.catalog import Catalog, State, Table, Wait
 from changes.messages import Commit
 from changes.schema import Action, Column, Constant, Definition, ForeignKey, Name
+from changes.settings import Heir, Rollup, Settings
 
 
 def pack_commit(commit: Commit) -> bytes:
@@ -24,6 +25,8 @@ def pack_catalog(catalog: Catalog) -> bytes:
             "generation": catalog.generation,
             "tables": list(catalog.tables.values()),
             "waiting": list(catalog.waiting.items()),
+            "config": catalog.config,
+            "heirs": catalog.heirs,
         }
     )
 
@@ -34,6 +37,10 @@ def unpack_catalog(packed: bytes) -> Catalog:
         plain["generation"],
         {table["stored"]: _table(table) for table in plain["tables"]},
         {Name(*name): Wait(**wait) for name, wait in plain["waiting"]},
+        plain["config"],
+        tuple(
+            Heir(Name(*to), column, Name(*of), entry) for to, column, of, entry in plain["heirs"]
+        ),
     )
 
 
@@ -53,13 +60,25 @@ def _unpack(packed: bytes) -> Any:
 
 
 def _table(plain: dict[str, Any]) -> Table:
-    definition = plain["definition"]
-    definition["columns"] = tuple(map(_column, definition["columns"]))
-    definition["foreign_keys"] = tuple(map(_foreign_key, definition["foreign_keys"]))
-    plain.update(
-        name=Name(*plain["name"]), state=State(plain["state"]), definition=Definition(**definition)
-    )
+    plain.update(name=Name(*plain["name"]), state=State(plain["state"]))
+    for field in plain.keys() & {"definition", "source"}:
+        plain[field] = _definition(plain[field])
+    if "settings" in plain:
+        plain["settings"] = _settings(plain["settings"])
     return Table(**plain)
+
+
+def _definition(plain: dict[str, Any]) -> Definition:
+    plain["columns"] = tuple(map(_column, plain["columns"]))
+    plain["foreign_keys"] = tuple(map(_foreign_key, plain["foreign_keys"]))
+    return Definition(**plain)
+
+
+def _settings(plain: dict[str, Any]) -> Settings:
+    plain["rollups"] = tuple(Rollup(*rollup) for rollup in plain.get("rollups", ()))
+    if "shown_as" in plain:
+        plain["shown_as"] = Name(*plain["shown_as"])
+    return Settings(**plain)
 
 
 def _column(plain: dict[str, Any]) -> Column:

@@ -11,10 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from changes.catalog import Wait
-from changes.messages import Commit, Message, Rows
+from changes.messages import Commit, Copied, Message, Rows
 from changes.repairs import Repair
 from changes.schema import Name
-from ingest.binlog.events import Events
+from ingest.binlog.events import Events, Query
 from ingest.binlog.position import Position
 from ingest.binlog.rows import RowDecoder
 from ingest.binlog.stream import Stream
@@ -23,13 +23,15 @@ from ingest.checkpoint import Checkpoint, lacks_transactions
 from ingest.copy.copies import Copies
 from ingest.copy.pacing import Pacing
 from ingest.copy.rereads import Rereads
-from ingest.ddl.effects import AnyWrite, Effect
+from ingest.ddl.column_names import changed_column_names
+from ingest.ddl.effects import Alter, AnyWrite, Effect
 from ingest.ddl.session import Session
 from ingest.ddl.statements import read_statement
 from ingest.gtid_tracker import GtidTracker
 from ingest.kernels.events import Role
 from ingest.mysql.server import Server
 from ingest.schema_changes import SchemaChanges
+from ingest.shaping.shaper import Shaper
 from ingest.tables import Stale, Tables
 
 _IDLE_COMMIT_SECONDS = 2
@@ -89,6 +91,7 @@ class Capture:
         """Nothing is sent until MySQL has begun to send the binlog that we expect."""
         self._resumed = True
         self._take_requests(requests)
+        self._tables.settle()
         self._copies.resume(self._at.cursors)
         yield from self._announce()
 
@@ -127,6 +130,7 @@ class Capture:
             if effects is None:
                 self.schema.lose_track(_SURPRISES[role])
             else:
+                self._follow_hidden_columns(effects, events.query(index))
                 for table in self.schema.follow(effects, not events.ends[index]):
                     self._copies.await_end_of_transaction(table, events.position_after(index))
             if events.ends[index]:
@@ -140,15 +144,23 @@ class Capture:
 
     def _effects(self, events: Events, index: int) -> list[Effect]:
         query = events.query(index)
-        session = Session(
+        effects = read_statement(query.sql, self._session(query))
+        return [AnyWrite("a statement that failed midway")] if query.error and effects else effects
+
+    def _session(self, query: Query) -> Session:
+        return Session(
             self._server.dialect,
             query.database,
             query.status_vars,
             query.timestamp,
             query.uses_temporary_table,
         )
-        effects = read_statement(query.sql, session)
-        return [AnyWrite("a statement that failed midway")] if query.error and effects else effects
+
+    def _follow_hidden_columns(self, effects: list[Effect], query: Query) -> None:
+        for effect in effects if self._tables.rules.tables else ():
+            alters = isinstance(effect, Alter)
+            names = changed_column_names(query.sql, self._session(query)) if alters else []
+            self._tables.heirs.follow(effect, names)
 
     def _rows(self, events: Events) -> Iterator[Message]:
         """Send the rows, and commit them unless their transaction goes on."""
@@ -167,7 +179,7 @@ class Capture:
             if events.ends[-1]:
                 if moved or self._mid_transaction:
                     self._mid_transaction = False
-                    yield self._commit()
+                    yield from self._commit()
                 yield from self._release()
             else:
                 self._mid_transaction = True
@@ -194,7 +206,8 @@ class Capture:
                 raise Stale(stale)
             self._version = batch.last_version
             self._rereads.watch(batch.tables)
-            yield Rows(batch.tables)
+            if changes := self._shaper.changes(batch.tables):
+                yield Rows(changes)
 
     def _advance(self, events: Events) -> bool:
         """Returns whether the position moved."""
@@ -217,8 +230,8 @@ class Capture:
                 self._rereads.repair(repairs.pop(token))
             for table, rows in self._rereads.tend(self._at.position, self._version):
                 self._version += len(rows)
-                yield Rows({table.stored: rows})
-                yield self._commit()
+                yield Rows(self._shaper.changes({table.stored: rows}))
+                yield from self._commit()
             if self._stream.dump.drained:
                 self._rereads.begin()
         except Stale as stale:
@@ -232,12 +245,15 @@ class Capture:
             0.02 if self._copies.reading and self._stream.dump.drained else 0
         ):
             copied = True
-            yield rows
+            if len(shaped := self._shaper.copied(rows.stored, rows.rows)):
+                yield Copied(rows.stored, shaped)
         if self._stream.dump.idle:
             self._as_of = time.time()
         if copied or now > self._last_commit_at + _IDLE_COMMIT_SECONDS:
             self._tables.expire()
-            yield self._commit()
+            yield from self._commit()
+        if self._rereads.owing:
+            return
         self._take_requests(requests)
         yield from self._release()
         if self._stream.dump.drained or now > self._last_plan_at + _LONGEST_WAIT_FOR_PLAN:
@@ -258,22 +274,28 @@ class Capture:
         yield from self._announce(always=True)
 
     def _release(self) -> Iterator[Message]:
-        self._copies.release(self._at.position)
+        if not self._rereads.owing:
+            self._copies.release(self._at.position)
         yield from self._announce()
 
     def _announce(self, always: bool = False) -> Iterator[Message]:
         if catalog := self._tables.publish():
+            if self._rereads.owing:
+                raise Stale(self._rereads.owing)
             self._copies.cancel_unwanted()
             self._use_catalog()
-            yield catalog
+            yield self._shaper.catalog
         if catalog or always:
-            yield self._commit()
+            yield from self._commit()
 
     def _use_catalog(self) -> None:
         self._decoder = RowDecoder(self._server, self._tables.catalog)
         self._cascades = Cascades(self._tables.catalog)
+        self._shaper = Shaper(self._tables.catalog, self._tables.rules.mask_key, self._rereads.owe)
 
-    def _commit(self) -> Commit:
+    def _commit(self) -> Iterator[Commit]:
+        if self._rereads.owing:
+            return
         checkpoint = replace(
             self._at,
             gtids=self._gtids.text_at(self._at.position),
@@ -285,7 +307,7 @@ class Capture:
         )
         self._version += 1
         self._last_commit_at = time.monotonic()
-        return Commit(
+        yield Commit(
             self._version,
             self._last.origin,
             checkpoint.plain(),

@@ -11,6 +11,7 @@ from changes.catalog import Catalog, State, Table, Wait
 from changes.links import UUID, Link, collated, links_by_parent
 from changes.messages import ABSENT, FLAGS, Flag, Presence
 from changes.schema import Action, Column, Name
+from ingest.shaping.settling import condition_of
 
 _UPDATE_TYPES, _DELETE_TYPES = {24, 31, 39}, {25, 32}
 
@@ -86,6 +87,12 @@ def _doubt(trigger: _Trigger) -> str:
         return "it was being copied"
     if parent is None or not link.is_certain(trigger.deletes):
         return "the rows that it changes cannot be told with certainty"
+    if parent.settings.where and (trigger.from_store or not trigger.deletes):
+        return f"only some rows of {parent.name} are mirrored"
+    edits = not trigger.deletes or link.key.on_delete is Action.SET_NULL
+    condition = condition_of(child.settings, child.definition) if edits else None
+    if condition and condition.columns.intersection(link.key.columns):
+        return "it may have changed which of its rows are mirrored"
     together = parent.state is State.COPYING and parent.snapshot == child.snapshot > 0
     if trigger.from_store and not (parent.state is State.LIVE or together):
         return f"the rows of {parent.name} are not at hand"

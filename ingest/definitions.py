@@ -48,16 +48,6 @@ Outcome = Described | TableFault | None
 """None if there is no such table."""
 
 
-def table_names(server: Server) -> set[Name]:
-    found = server.connection.rows(
-        "SELECT table_name FROM information_schema.tables"
-        " WHERE table_schema = %s AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')",
-        [server.database],
-    )
-    fold = str.lower if server.dialect.lower_case_names else str
-    return {Name(server.database, fold(table)) for (table,) in found}
-
-
 def describe(server: Server, names: Collection[Name]) -> dict[Name, Outcome]:
     outcomes: dict[Name, Outcome] = {}
     for database in {name.database for name in names}:

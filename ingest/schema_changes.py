@@ -18,7 +18,7 @@ _UNSEEN = Wait("it is new")
 class SchemaChanges:
     tables: Tables
     collation: str | None
-    """The mirrored database's default, if known."""
+    """The default of the address's database, if known."""
     unlisted: bool
     """MySQL may have tables that the catalog does not name."""
 
@@ -48,7 +48,7 @@ class SchemaChanges:
                 case ddl.DropDatabase(database):
                     self._drop_database(database)
                 case ddl.DatabaseCollation(database, collation, if_not_exists):
-                    if database == tables.database and not if_not_exists:
+                    if database == tables.rules.database and not if_not_exists:
                         self.collation = collation
                 case ddl.Unsure(name):
                     self._wait(name, _UNFOLLOWED)
@@ -73,7 +73,8 @@ class SchemaChanges:
             model = self._settled(effect.like)
             definition = like(model.definition) if model else None
         else:
-            definition = effect.define(self.collation if tables.mirrors(name) else None)
+            is_home = name.database == tables.rules.database
+            definition = effect.define(self.collation if is_home else None)
         tables.forget(name)
         if definition is None or (effect.if_not_exists and self.unlisted):
             tables.wait(name, _UNSEEN)
@@ -142,7 +143,7 @@ class SchemaChanges:
         for name in self.tables.names():
             if name.database == database:
                 self.tables.forget(name)
-        if database == self.tables.database:
+        if database == self.tables.rules.database:
             self.collation = None
 
     def _settled(self, name: Name) -> Table | None:

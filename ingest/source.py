@@ -5,12 +5,14 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
 from changes.catalog import Catalog, Wait
 from changes.errors import Fatal, Unavailable
 from changes.messages import Commit, Message, Progress
 from changes.repairs import Repair
 from changes.schema import Name
+from changes.spelling import suggestion
 from ingest.binlog.dump import Dump
 from ingest.binlog.position import Position
 from ingest.capture import Capture
@@ -27,6 +29,9 @@ from ingest.kernels.core import Malformed
 from ingest.mysql.address import parse_address
 from ingest.mysql.connection import Refused
 from ingest.mysql.server import Server
+from ingest.shaping.listing import databases, table_names
+from ingest.shaping.rules import Rules, is_pattern
+from ingest.shaping.shaper import unshaped
 from ingest.tables import Stale, Tables
 
 _CANNOT_SEND_BINLOG = 1236
@@ -35,8 +40,10 @@ log = logging.getLogger(__name__)
 
 
 class MysqlSource:
-    def __init__(self, url: str, once: bool, start_over: bool = False) -> None:
-        self._address = parse_address(url)
+    def __init__(
+        self, url: str, once: bool, start_over: bool = False, rules: Rules | None = None
+    ) -> None:
+        self._address, self._rules = parse_address(url), rules or Rules()
         self._once = once
         self._gap = "sync was told to start over" if start_over else None
         """Why the next run cannot go on from the last commit."""
@@ -114,7 +121,11 @@ class MysqlSource:
                 self._gap = self._gap or PURGED
                 log.warning("copying every table again: %s", self._gap)
             start = found or present_checkpoint(server, saved.tables_ever)
-        self._tables = tables = Tables(after.catalog, server.database, start.tables_ever)
+        rules = replace(self._rules, database=server.database)
+        if after.catalog.config != rules.fingerprint:
+            _check_new_config(server, rules)
+            start = replace(start, unlisted=True)
+        self._tables = tables = Tables(unshaped(after.catalog), rules, start.tables_ever)
         self._gap_version = after.commit.version if self._gap else None
         if self._gap:
             tables.wait_all(tables.names(), Wait(self._gap))
@@ -132,3 +143,23 @@ class MysqlSource:
 
     def _has_no_requests(self) -> bool:
         return not (self._requests or self._repairs)
+
+
+def _check_new_config(server: Server, rules: Rules) -> None:
+    """Only once, as a table that is dropped later must not keep sync from starting."""
+    if not rules.fingerprint:
+        raise Fatal(
+            "The target was filled under a config, which may hide tables or columns. Give it with"
+            " --config. An empty file goes back to the defaults."
+        )
+    present = databases(server, rules)
+    for database in rules.databases:
+        if not is_pattern(database) and database not in present:
+            hint = suggestion(database, (n for (n,) in server.connection.rows("SHOW DATABASES")))
+            raise Fatal(
+                f"The config names the database {database}, which this user cannot see.{hint}"
+            )
+    for database in present:
+        server.check_is_logged(database)
+    for pattern in rules.check_names(table_names(server, rules)):
+        log.warning("%s, in the config, matches no table yet", pattern)

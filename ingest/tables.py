@@ -6,9 +6,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from changes.catalog import Catalog, State, Table, Wait
+from changes.errors import TableFault
+from changes.links import links_by_parent, referenced_columns
 from changes.schema import Definition, Name, stored_name
-
-SET_ASIDE_SECONDS = 3 * 86_400
+from ingest.shaping.heirs import Heirs
+from ingest.shaping.rules import Rules
+from ingest.shaping.settling import fits, settings_of
 
 log = logging.getLogger(__name__)
 
@@ -22,28 +25,45 @@ class Stale(Exception):
 
 
 class Tables:
-    def __init__(self, catalog: Catalog, database: str, tables_ever: int) -> None:
+    def __init__(self, catalog: Catalog, rules: Rules, tables_ever: int) -> None:
         self.catalog = catalog
         """As last published."""
-        self.database = database
+        self.rules, self.heirs = rules, Heirs(rules, catalog.heirs)
         self.tables_ever = tables_ever
         self.waiting = dict(catalog.waiting)
         self._tables = dict(catalog.tables)
         self._followed = dict(catalog.followed)
         self._shown = dict(catalog.shown)
-        self._changed = False
+        self._changed = bool(rules.fingerprint)
+        if catalog.config != rules.fingerprint:
+            self._select_anew()
 
     def publish(self) -> Catalog | None:
         """The next catalog, if anything has changed."""
-        if not self._changed:
+        if not self._changed and self.heirs.all == {*self.catalog.heirs}:
             return None
-        self.hold_back_orphans()
+        self.settle()
         self._changed = False
-        self.catalog = Catalog(self.catalog.generation + 1, dict(self._tables), dict(self.waiting))
+        heirs, fingerprint = tuple(sorted(self.heirs.all)), self.rules.fingerprint
+        catalog = Catalog(
+            self.catalog.generation, dict(self._tables), dict(self.waiting), fingerprint, heirs
+        )
+        if catalog == self.catalog:
+            return None
+        self.catalog = replace(catalog, generation=catalog.generation + 1)
         return self.catalog
 
+    def settle(self) -> None:
+        """Give each table its settings, and stop following those that cannot go on."""
+        if self.rules.fingerprint:
+            links = links_by_parent(self.known().values())
+            for table in [t for t in self._followed.values() if t.state is not State.WATCHED]:
+                self._settle(table, referenced_columns(links.get(table.name, ())))
+            self._hold_namesakes()
+        self._hold_back_orphans()
+
     def mirrors(self, name: Name) -> bool:
-        return name.database == self.database
+        return self.rules.mirrors(name)
 
     def matters(self, name: Name) -> bool:
         return self.mirrors(name) or bool(self.children(name))
@@ -129,10 +149,56 @@ class Tables:
 
     def expire(self) -> None:
         for table in list(self._tables.values()):
-            if table.state is State.SET_ASIDE and table.since + SET_ASIDE_SECONDS < time.time():
+            days = (time.time() - table.since) / 86_400
+            if table.state is State.SET_ASIDE and days > self.rules.set_aside_days:
                 self.remove(table)
 
-    def hold_back_orphans(self) -> None:
+    def _select_anew(self) -> None:
+        for name in self.names():
+            table = self.followed(name)
+            if table and table.state is State.WATCHED:
+                if self.mirrors(name):
+                    self.wait(name, Wait("the config now includes it"))
+            elif not self.mirrors(name):
+                self.forget(name)
+                if self.matters(name):
+                    self.wait(name, Wait("the config now leaves it out"))
+
+    def _settle(self, table: Table, referenced: set[str]) -> None:
+        before = self.catalog.tables.get(table.stored)
+        try:
+            settled = replace(
+                table, settings=settings_of(table, referenced, self.rules, self.heirs)
+            )
+            if before is None or fits(before, settled):
+                if settled.settings != table.settings:
+                    self.put(settled)
+                return
+            wait = Wait("its settings, or a column that they mention, changed")
+        except TableFault as fault:
+            wait = Wait(str(fault), held=True)
+        if before:  # Its stored rows are those of the definition that was last published.
+            self.put(replace(table, definition=before.definition, settings=before.settings))
+        else:
+            self.remove(table)
+        self.wait(table.name, wait)
+
+    def _hold_namesakes(self) -> None:
+        by_view: dict[Name, list[Table]] = {}
+        for table in self._followed.values():
+            if table.state is not State.WATCHED:
+                by_view.setdefault(table.view, []).append(table)
+        for view, tables in by_view.items():
+            origin_columns = {table.settings.origin_column for table in tables}
+            if len(tables) > 1 and (len(origin_columns) > 1 or "" in origin_columns):
+                reason = (
+                    f"the config gives another table the name {view} too. Rename one, or give"
+                    " them the same origin_column to read them as one"
+                )
+                renamed = (table.name for table in tables if table.settings.shown_as)
+                self.wait_all(renamed, Wait(reason, held=True))
+
+    def _hold_back_orphans(self) -> None:
         """With no definition of a parent, nothing says which changes cascade through it."""
         while orphans := [
             (table.name, key.parent)

@@ -1,7 +1,10 @@
 """Schema changes, cascades and logging modes that are followed without reading a row from MySQL."""
 
+from functools import partial
+
 import pytest
 
+from ingest.shaping.rules import Rules
 from tests.support.compare import assert_equal
 from tests.support.databases import fresh_database, rows_fetched
 from tests.support.in_process import catch_up
@@ -153,7 +156,7 @@ def test_a_dropped_or_truncated_table_is_set_aside(mysql, database, tmp_path, mo
         counts = [query(f"SELECT count() FROM binhouse_versions.`{n}`") for (n,) in query(aside)]
         assert [int(count) for [[count]] in counts] == [3, 2]
 
-    monkeypatch.setattr("ingest.tables.SET_ASIDE_SECONDS", 0)
+    monkeypatch.setattr("ingest.source.Rules", partial(Rules, set_aside_days=0))
     monkeypatch.setattr("ingest.capture._IDLE_COMMIT_SECONDS", 0)
     assert catch_up(mysql.url(database), store) == {}
     with plain_chdb(store) as query:

@@ -30,11 +30,17 @@ class KafkaSource:
     """With `start_over`, it joins at the last commit where it would otherwise have to stop."""
 
     def __init__(
-        self, url: str, once: bool, start_over: bool = False, group: str = "binhouse"
+        self,
+        url: str,
+        once: bool,
+        start_over: bool = False,
+        group: str = "binhouse",
+        needs_config: bool = False,
     ) -> None:
         self._address = parse(url)
         self._once = once
         self._start_over = start_over
+        self._needs_config = needs_config
         self._courier = Courier(self._address, self._address.group or group)
         self._lock = threading.Lock()
         # By checksum, from the last commit that was acknowledged to the last that was read.
@@ -61,6 +67,11 @@ class KafkaSource:
                     case Rewind():
                         catalog = committed
                     case Commit():
+                        if self._needs_config and not catalog.config:
+                            raise Fatal(
+                                "Table settings take effect in capture, and this topic was filled"
+                                " with none. Give --config to the sync that reads MySQL."
+                            )
                         committed = catalog
                         self._remember(Progress(message, catalog))
                 if message is not None:

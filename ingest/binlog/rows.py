@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from changes.catalog import Catalog, State, Table, Wait
 from changes.errors import TableFault
-from changes.links import links_by_parent
-from changes.messages import ABSENT, FLAGS, ROW, SIGN, VERSION, Flag, Presence
+from changes.links import links_by_parent, referenced_columns
+from changes.messages import FLAGS, ROW, SIGN, VERSION, Flag, Presence
 from changes.schema import Kind, Name
 from ingest.binlog.events import Events
 from ingest.binlog.table_map import BODY_AT, column_widths, mapped_name
@@ -24,6 +24,8 @@ from ingest.kernels.core import Bytes, Int64s, Malformed
 from ingest.kernels.events import Role, match_table_maps
 from ingest.kernels.images import Images, Layout, new_images
 from ingest.mysql.server import Server
+from ingest.presence import with_presences
+from ingest.shaping.settling import condition_of
 from ingest.tables import Stale
 
 _MARKS = np.arange(64)
@@ -130,17 +132,16 @@ class RowDecoder:
 
     def _layout(self, table: Table, widths: list[int]) -> Layout:
         columns = table.definition.columns
-        referenced = (
-            c.stored for link in self._links.get(table.name, ()) for c in link.parent_columns
-        )
-        watched = {*table.definition.key, *referenced}
+        watched = {*table.definition.key, *referenced_columns(self._links.get(table.name, ()))}
+        if condition := condition_of(table.settings, table.definition):
+            watched |= condition.columns
         is_json = np.zeros(len(widths), np.bool_)
         is_json[: len(columns)] = [column.kind is Kind.JSON for column in columns]
         return Layout(
             np.array(widths, np.int32),
             is_json,
             np.array([i for i, column in enumerate(columns) if column.stored in watched], np.int32),
-            table.definition.keyless,
+            table.definition.keyless or table.settings.needs_old_rows,
         )
 
 
@@ -161,13 +162,13 @@ def _table(reader: _Reader, data: Bytes, images: Images, rows: int) -> pa.Table:
     if reader.table.definition.keyless:
         arrays[ROW] = arrays[VERSION]
     if (marks & kernels.PARTIAL).any():
-        _add_partial_images(arrays, reader.table, data, images, marks)
+        return _with_partial_images(arrays, reader.table, data, images, marks)
     return pa.table(arrays)
 
 
-def _add_partial_images(
+def _with_partial_images(
     arrays: dict[str, pa.Array], table: Table, data: Bytes, images: Images, marks: Bytes
-) -> None:
+) -> pa.Table:
     columns = table.definition.columns
     sizes = images.sizes[: len(columns), : len(marks)]
     absent, diffs = sizes == kernels.ABSENT, sizes <= kernels.JSON_DIFF
@@ -180,13 +181,7 @@ def _add_partial_images(
             arrays[columns[i].stored], pa.array(diffs[i]), pa.array(edits, pa.large_binary())
         )
     presence = (absent * np.uint8(Presence.ABSENT) + diffs * np.uint8(Presence.JSON_EDITS)).T
-    partial = presence.any(axis=1)
-    offsets = np.concatenate([[0], partial.cumsum() * len(columns)])
-    arrays[ABSENT] = pa.Array.from_buffers(
-        pa.large_binary(),
-        len(marks),
-        [None, pa.py_buffer(offsets), pa.py_buffer(presence[partial].tobytes())],
-    )
+    return with_presences(pa.table(arrays), presence)
 
 
 def _check_partial_images(table: Table, absent: NDArray[np.bool_], marks: Bytes) -> None:
@@ -196,7 +191,8 @@ def _check_partial_images(table: Table, absent: NDArray[np.bool_], marks: Bytes)
     for column, left_out in zip(definition.columns, absent, strict=True):
         if (definition.keyless or column.stored in definition.key) and left_out[old].any():
             raise TableFault(f"a partial row image lacks {column.name}, by which rows are found")
-        needs_default = table.state is not State.WATCHED and column.default is None
+        is_sent = table.state is not State.WATCHED and column.stored not in table.settings.excluded
+        needs_default = is_sent and column.default is None
         if needs_default and left_out[operations == kernels.INSERT].any():
             raise TableFault(
                 f"a partial row image leaves out {column.name}, whose default is not known;"

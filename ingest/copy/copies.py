@@ -77,8 +77,8 @@ class Copies:
         return {stored: (copy.rows, copy.estimated_rows) for stored, copy in self._copies.items()}
 
     def resume(self, cursors: dict[str, Any]) -> None:
-        for table in self._tables.catalog.followed.values():
-            if table.state is State.COPYING and self._tables.followed(table.name) is table:
+        for table in self._tables.known().values():
+            if table.state is State.COPYING:
                 if table.stored not in cursors:
                     self._tables.wait(table.name, Wait("its copy was interrupted"))
                     continue
@@ -99,9 +99,9 @@ class Copies:
         names = ranged if ranged or list_all else due
         try:
             if ranged or list_all:
-                self.plan = plan_ranges(self._server, names, list_all)
+                self.plan = plan_ranges(self._server, self._tables.rules, names, list_all)
             else:
-                self.plan = plan_snapshot(self._server, names)
+                self.plan = plan_snapshot(self._server, self._tables.rules, names)
         except (Postponed, TableFault) as obstacle:
             self._pacing.note_attempt(None)
             for name in names:
@@ -130,13 +130,14 @@ class Copies:
                 elif isinstance(found, TableFault):
                     self._fail(name, str(found), held=True)
                 else:
-                    added[name] = tables.add(name, found.definition, State.COPYING, snapshot), found
+                    tables.add(name, found.definition, State.COPYING, snapshot)
+                    added[name] = found
         self._check_children(set(added))
-        tables.hold_back_orphans()  # Cancelling a read later would end a snapshot that others need.
+        tables.settle()  # Cancelling a read later would end a snapshot that others need.
         jobs = [
             self._begin(table, _Copy(None, found.estimated_rows))
-            for table, found in added.values()
-            if table.state is State.COPYING and tables.followed(table.name) is table
+            for name, found in added.items()
+            if (table := tables.followed(name)) and table.state is State.COPYING
         ]
         if plan.snapshot:
             self._readers.read_in_snapshot(list(filter(None, jobs)), plan.snapshot)
@@ -200,7 +201,9 @@ class Copies:
 
     def _begin(self, table: Table, copy: _Copy) -> Job | None:
         try:
-            selection = Selection(table.definition.columns, self._server.charsets)
+            unread = () if table.settings.where else table.settings.excluded
+            columns = [c for c in table.definition.columns if c.stored not in unread]
+            selection = Selection(columns, self._server.charsets)
         except Malformed as error:
             self._fail(table.name, str(error), held=True)
             return None

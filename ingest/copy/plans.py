@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from changes.errors import TableFault
 from changes.schema import Name
 from ingest.binlog.position import Position
-from ingest.definitions import Described, Outcome, describe, table_names
+from ingest.definitions import Described, Outcome, describe
 from ingest.mysql.connection import Connection, Refused, quoted
 from ingest.mysql.server import Server
+from ingest.shaping.listing import table_names
+from ingest.shaping.rules import Rules
 
 _SNAPSHOT_TRIES = 3
 _LOCK_TIMEOUT = 1205
@@ -29,24 +31,24 @@ class Plan:
     at: Position
     tables: dict[Name, Outcome]
     listed: set[Name] | None = None
-    """All the mirrored database's tables, if they were asked for."""
+    """All the mirrored tables, if they were asked for."""
     collation: str | None = None
     snapshot: Connection | None = None
 
 
-def plan_ranges(server: Server, names: Collection[Name], list_all: bool) -> Plan:
+def plan_ranges(server: Server, rules: Rules, names: Collection[Name], list_all: bool) -> Plan:
     at = server.settled_end()
     if at is None:
-        present = table_names(server)
-        wanted = present if list_all else present.intersection(names)
+        present = table_names(server, rules)
+        wanted = [*filter(rules.mirrors, present)] if list_all else present.intersection(names)
         with Connection(server.address) as locker, _locked(server, locker, wanted):
             at = server.binlog_end()
-    listed = table_names(server) if list_all else None
-    tables = _with_unmirrored_parents(server, {*names, *(listed or ())})
+    listed = {*filter(rules.mirrors, table_names(server, rules))} if list_all else None
+    tables = _with_unmirrored_parents(server, rules, {*names, *(listed or ())})
     return Plan(at, tables, listed, server.database_collation())
 
 
-def plan_snapshot(server: Server, names: Collection[Name]) -> Plan:
+def plan_snapshot(server: Server, rules: Rules, names: Collection[Name]) -> Plan:
     present = {
         name: found.definition
         for name, found in describe(server, names).items()
@@ -60,13 +62,15 @@ def plan_snapshot(server: Server, names: Collection[Name]) -> Plan:
         else:  # Such a table has no snapshots: it stays locked until it has been read.
             _lock(server, snapshot, present, "READ")
             at = server.binlog_end()
-        return Plan(at, _with_unmirrored_parents(server, names), snapshot=snapshot)
+        return Plan(at, _with_unmirrored_parents(server, rules, names), snapshot=snapshot)
     except BaseException:
         snapshot.close()
         raise
 
 
-def _with_unmirrored_parents(server: Server, names: Collection[Name]) -> dict[Name, Outcome]:
+def _with_unmirrored_parents(
+    server: Server, rules: Rules, names: Collection[Name]
+) -> dict[Name, Outcome]:
     tables: dict[Name, Outcome] = {}
     while names:
         tables |= describe(server, names)
@@ -75,7 +79,7 @@ def _with_unmirrored_parents(server: Server, names: Collection[Name]) -> dict[Na
             for found in tables.values()
             if isinstance(found, Described)
             for key in found.definition.foreign_keys
-            if key.acts and key.parent.database != server.database and key.parent not in tables
+            if key.acts and not rules.mirrors(key.parent) and key.parent not in tables
         }
     return tables
 

@@ -110,7 +110,7 @@ class Readers:
 
     def _read(self, job: Job, connection: Connection, part: Range) -> int:
         definition, count = job.table.definition, 0
-        values = [quoted(column.name) for column in definition.columns]
+        values = [quoted(column.name) for column in job.selection.columns]
         for rows in job.selection.read(
             connection, values, f"FROM {quoted(job.table.name)} {part.where}"
         ):

@@ -5,6 +5,7 @@ of that read. A row that the stream has not touched in between is still as it wa
 it has touched is read once more.
 """
 
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +19,7 @@ from changes.catalog import State, Table, Wait
 from changes.errors import TableFault
 from changes.messages import FLAGS, SIGN, VERSION, Flag
 from changes.repairs import MOST_KEYS, Repair
-from changes.schema import Column, Name
+from changes.schema import Action, Column, Name
 from ingest.binlog.position import Position
 from ingest.copy.result import Selection
 from ingest.kernels.core import Malformed
@@ -32,6 +33,7 @@ Key = tuple[Any, ...]
 _MOST_OWED_KEYS = 40 * MOST_KEYS
 _MOST_BYTES = 128 << 20
 _MOST_ROUNDS = 30
+_LONGEST_OWED_SECONDS = 30
 _TOKENS_REMEMBERED = 8
 
 
@@ -49,6 +51,7 @@ class _Job:
     keys: set[Key]
     token: str = ""
     """Empty if the stream owes these rows."""
+    since: float = field(default_factory=time.monotonic)
     rounds: int = 0
     reading: _Reading | None = None
 
@@ -75,6 +78,8 @@ class Rereads:
         table = self._tables.catalog.tables.get(repair.stored)
         known = repair.token in (*self.repaired, *(job.token for job in self._jobs))
         if table and table.state is State.LIVE and not known:
+            if table.settings.needs_old_rows:
+                raise _stale(table, "some of its rows differ")
             try:
                 keys = _keys(table, repair.keys.drop_null())
             except (pa.ArrowException, KeyError):
@@ -85,6 +90,13 @@ class Rereads:
 
     def owe(self, table: Table, rows: pa.Table) -> None:
         """These rows' changes were left out of the stream."""
+        may_move_unseen = any(
+            key.on_update is Action.CASCADE and {*key.columns} & {*table.definition.key}
+            for key in table.definition.foreign_keys
+        )
+        if table.state is not State.LIVE or table.settings.needs_old_rows or may_move_unseen:
+            reason = "a partial row image left it unknown what a row now is"
+            raise Stale({table.name: Wait(reason, needs_snapshot=table.state is State.COPYING)})
         job = next((j for j in self._jobs if j.table is table and not j.token), None)
         if job is None:
             self._jobs.append(job := _Job(table, set()))
@@ -108,6 +120,8 @@ class Rereads:
             if table is None or table.state is not State.LIVE:
                 self._jobs.remove(job)
                 continue
+            if not job.token and time.monotonic() > job.since + _LONGEST_OWED_SECONDS:
+                raise Stale(self.owing)
             if table is not job.table:  # What was read has the old definition.
                 job.table, job.reading = table, None
             if job.reading and position >= job.reading.until:
@@ -131,7 +145,8 @@ class Rereads:
                 keys = set(list(job.keys)[:MOST_KEYS])
                 job.reading = _Reading(self._read(job.table, keys), self._server.binlog_end(), keys)
         except (TableFault, Malformed, Refused) as error:
-            self._jobs.remove(job)
+            if job.token:  # One that is owed goes on holding back commits.
+                self._jobs.remove(job)
             raise _stale(job.table, f"some rows cannot be read again: {error}") from None
 
     def _read(self, table: Table, keys: set[Key]) -> pa.Table:

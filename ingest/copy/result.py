@@ -38,14 +38,14 @@ class Selection:
     """Some columns of a table. Making one may query the source; any thread may then read."""
 
     def __init__(self, columns: Sequence[Column], charsets: Charsets) -> None:
-        self._columns = columns
+        self.columns = columns
         self._builders = ColumnBuilders(columns, Encoding.SELECTED, charsets)
 
     def read(self, connection: Connection, values: Sequence[str], rest: str) -> Iterator[pa.Table]:
         """`SELECT values rest`, in bounded pieces. Read to the end, or close `connection`."""
         listed = ", ".join(
             f"CAST({value} AS UNSIGNED)" if column.kind in (Kind.ENUM, Kind.SET) else value
-            for column, value in zip(self._columns, values, strict=True)
+            for column, value in zip(self.columns, values, strict=True)
         )
         connection.rows("SET character_set_results = binary")
         statement = _prepare(connection, f"SELECT {listed} {rest}")
@@ -57,7 +57,7 @@ class Selection:
     def _rows(self, reader: PacketReader) -> Iterator[pa.Table]:
         # The count of columns, a definition of each, and an end marker come before the rows.
         header: list[bytes] = []
-        header_size = len(self._columns) + 2
+        header_size = len(self.columns) + 2
         ended = False
         while not ended:
             packets = reader.read(_WAIT_SECONDS, _LINGER_SECONDS)
@@ -65,7 +65,7 @@ class Selection:
             skipped = min(header_size - len(header), len(starts))
             header += [data[starts[i] :][: sizes[i]].tobytes() for i in range(skipped)]
             ended = reader.ends_answer(packets) and len(starts) > skipped
-            step = MOST_CELLS // len(self._columns)
+            step = MOST_CELLS // len(self.columns)
             for first in range(skipped, len(starts) - ended, step):
                 chosen = slice(first, min(first + step, len(starts) - ended))
                 yield self._table(Cells(data, starts[chosen], sizes[chosen]), header[1:-1])

@@ -143,6 +143,17 @@ class Server:
         )
         return modern(found[0][0]) if found else None
 
+    def check_is_logged(self, database: str) -> None:
+        try:
+            _, _, only, ignored = self._binlog_status()
+        except Refused:
+            raise self.may_not_replicate() from None
+        if database in ignored.split(",") or (only and database not in only.split(",")):
+            raise Fatal(
+                f"The source leaves {quoted(database)} out of its binlog."
+                " Take binlog-do-db and binlog-ignore-db out of its configuration and restart it."
+            )
+
     def check_database(self) -> None:
         database = quoted(self.database)
         try:
@@ -217,15 +228,7 @@ class Server:
                 f"binlog_format is {variables['binlog_format']}."
                 f" Run: SET {scope} binlog_format = 'ROW'{lasting}"
             )
-        try:
-            _, _, only, ignored = self._binlog_status()
-        except Refused:
-            raise self.may_not_replicate() from None
-        if self.database in ignored.split(",") or (only and self.database not in only.split(",")):
-            raise Fatal(
-                f"The source leaves {quoted(self.database)} out of its binlog."
-                " Take binlog-do-db and binlog-ignore-db out of its configuration and restart it."
-            )
+        self.check_is_logged(self.database)
         logs_updates = variables.get("log_replica_updates", variables.get("log_slave_updates"))
         if logs_updates != "ON" and self._is_replica():
             raise Fatal(

@@ -196,7 +196,8 @@ class Replay:
             return row
         elif key not in self._fetched.keys[stored]:
             self.missed.keys[stored].add(key)
-        self._fail(stored, "the store lacks a row that MySQL changed")
+        if not rows.shape.table.settings.where:
+            self._fail(stored, "the store lacks a row that MySQL changed")
         return None
 
     def _needs_whole(self, change: Change, image: Image) -> bool:

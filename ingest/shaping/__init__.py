@@ -1,0 +1,1 @@
+"""The table settings that capture applies: which tables, which columns, which rows."""
