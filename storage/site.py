@@ -42,6 +42,7 @@ class Site:
     shards: int = 1
     replicated: bool = False
     """Whether a reader may meet a replica that is behind."""
+    embedded: bool = True
     cloud: bool = False
     unknown_settings: frozenset[str] = frozenset()
     has_time: bool = True
@@ -105,7 +106,8 @@ class Site:
         )
 
     def drop_table(self, table: str) -> str:
-        return f"DROP TABLE IF EXISTS {table}{self.on_cluster} SYNC"
+        """A server frees the space in its own time. Waiting for that could hold up the next run."""
+        return f"DROP TABLE IF EXISTS {table}{self.on_cluster}{' SYNC' * self.embedded}"
 
     def create_view(self, view: str, text: str) -> str:
         """It shows the shard that it is read on. `text` is all that follows its name."""

@@ -27,6 +27,7 @@ _NEUTRAL: dict[str, object] = {
     "data_type_default_nullable": 0,
     "empty_result_for_aggregation_by_empty_set": 0,
     "allow_experimental_parallel_reading_from_replicas": 0,
+    "database_atomic_wait_for_drop_and_detach_synchronously": 0,
     "distributed_ddl_output_mode": "none_only_active",
     "distributed_ddl_task_timeout": 45,
 } | {
@@ -79,6 +80,7 @@ def survey(nodes: Sequence[Node], site: Site, shards: list[str]) -> Site:
     has_all_dates = all(_holds(node, _DATES_PROBE) for node in nodes)
     site = replace(
         site,
+        embedded=False,
         cloud=any(map(_is_cloud, nodes)),
         unknown_settings=frozenset(unknown),
         has_time=all(_holds(node, _TIME_PROBE) for node in nodes),
