@@ -158,10 +158,10 @@ def test_fingerprints_that_do_not_fit_in_memory_are_matched_on_disk(monkeypatch)
     ours = np.append(chance.integers(0, 2**64, 20_000, np.uint64), np.uint64([0, 2**64 - 1]))
     theirs = chance.permutation(np.concatenate([ours[3:-2], ours[100:101], ours[100:101]]))
     counter = tally.Tally()
-    for fingerprints, count in (ours, 1), (theirs, -1):
+    for fingerprints, pile in (ours, counter.mysql), (theirs, counter.view):
         for piece in np.array_split(fingerprints, 50):
-            counter.add(piece, count)
-    assert counter._runs
+            pile.add(piece)
+        assert pile.is_spilled
     found = [checksum for checksums in counter.suspects() for checksum in checksums]
     counter.close()
     assert found == sorted(int(ours[i]) >> 32 for i in (0, 1, 2, 100, -2, -1))

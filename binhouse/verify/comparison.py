@@ -105,7 +105,7 @@ class Comparison:
         rows, began_at = 0, time.monotonic()
         with self._workers.connection() as connection:
             for fingerprints in self._mysql.fingerprints(connection, part):
-                tally.add(fingerprints, -1)
+                tally.mysql.add(fingerprints)
                 rows += len(fingerprints)
         self._workers.charge(rows, began_at)
         self._row_counts.append(rows)
@@ -115,7 +115,8 @@ class Comparison:
         with closing(self._view.fingerprints(part, self._companions)) as pieces:
             for fingerprints, counts in pieces:
                 self._workers.check()
-                tally.add(fingerprints, counts)
+                tally.view.add(fingerprints[counts > 0])
+                tally.mysql.add(fingerprints[counts < 0])
 
     def _try(self, batch: list[_Suspects]) -> int:
         """Returns how many stay undecided."""
