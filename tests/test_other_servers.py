@@ -57,7 +57,8 @@ SERVERS = {
     "8.0": (lambda: MySQLServer("8.0"), SCENARIOS),
     "8.4-lower-case-no-checksum": (
         lambda: MySQLServer(options=["--lower-case-table-names=1", "--binlog-checksum=NONE"]),
-        SCENARIOS,
+        # That one has two tables whose names differ only in case.
+        [s for s in SCENARIOS if s.name != "ddl-identifiers"] + in_folder("lower-case"),
     ),
     "9.6": (lambda: MySQLServer("9.6"), MYSQL_9),
     "9.6-native-foreign-keys": (

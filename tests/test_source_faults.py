@@ -169,7 +169,7 @@ def test_another_server_at_the_same_address_is_refused(server, other_kind, reaso
     with other:
         open_diary(other)
         write_diary(other, 30)
-        refused = run("sync", other.url("shop"), tmp_path)
+        refused = run("sync", other.url("shop"), tmp_path, "--once")
         assert refused.returncode == 1
         assert reason in refused.stderr and "Traceback" not in refused.stderr
         assert entries(tmp_path) == 1

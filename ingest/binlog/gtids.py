@@ -27,11 +27,11 @@ class MysqlGtids:
         self._intervals: dict[Author, list[Interval]] = {}
         for server in filter(None, "".join(text.split()).split(",")):
             server_id, *parts = server.split(":")
-            tag = ""
+            server_uuid, tag = uuid.UUID(server_id).bytes, ""
             for part in parts:
                 if part[0].isdigit():
                     first, _, last = part.partition("-")
-                    self._add((uuid.UUID(server_id).bytes, tag), [(int(first), int(last or first))])
+                    self._add((server_uuid, tag), [(int(first), int(last or first))])
                 else:
                     tag = part
 
