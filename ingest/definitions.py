@@ -131,7 +131,7 @@ class _Schema:
         self, fields: str, view: str, order: str = "1", schema: str = "table_schema"
     ) -> dict[str, list[Row]]:
         few = len(self._wanted) <= _MOST_NAMES_LISTED
-        fold = str.lower if self._server.dialect.lower_case_names else str
+        fold = self._server.dialect.folded
         by_table: dict[str, list[Row]] = defaultdict(list)
         for database, table, *row in self._connection.rows(
             f"SELECT {schema}, table_name, {fields} FROM information_schema.{view}"
@@ -239,7 +239,7 @@ class _Schema:
         return "", ()
 
     def _foreign_keys(self, table: Name, columns: dict[str, Column]) -> tuple[ForeignKey, ...]:
-        fold = str.lower if self._server.dialect.lower_case_names else str
+        fold = self._server.dialect.folded
         rules = {name: actions for name, *actions in self._rules[table.table]}
         parts = defaultdict(list)
         for name, *part in self._references[table.table]:

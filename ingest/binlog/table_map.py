@@ -70,9 +70,7 @@ def _name(fields: Reader, dialect: Dialect) -> Name:
         database, table = (fields.take(fields.integer(1) + 1)[:-1].decode() for _ in range(2))
     except UnicodeDecodeError:
         raise Malformed("a table map's name is not UTF-8") from None
-    if dialect.lower_case_names:
-        return Name(database.lower(), table.lower())
-    return Name(database, table)
+    return Name(dialect.folded(database), dialect.folded(table))
 
 
 def _logged(column: Column, dialect: Dialect) -> _Logged:

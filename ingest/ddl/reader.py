@@ -93,7 +93,7 @@ class Reader:
         return Name(self.folded(database), self.folded(table))
 
     def folded(self, name: str) -> str:
-        return name.lower() if self.session.server.lower_case_names else name
+        return self.session.server.folded(name)
 
     def skip_wait(self) -> None:
         """MariaDB's limit on the wait for a lock."""

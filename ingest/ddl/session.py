@@ -31,6 +31,12 @@ class Dialect:
     """Text from its bytes and character set. Bad bytes give `?` or an error."""
     system_time_zone: str = ""
     """The variable of that name. If it is UTC, more can be followed in place."""
+    lower: Callable[[str], str] = str.lower
+    """As the server does it to names."""
+
+    def folded(self, name: str) -> str:
+        """The one spelling of a database's or table's name."""
+        return self.lower(name) if self.lower_case_names else name
 
 
 class Mode(IntFlag):

@@ -3,6 +3,7 @@
 import re
 import time
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -38,9 +39,7 @@ class Server:
             self._variables = {str(name): str(value) for name, value in shown}
             self.charsets = Charsets(self.connection.rows)
             self.dialect = self._read_dialect()
-            self.database = (
-                address.database.lower() if self.dialect.lower_case_names else address.database
-            )
+            self.database = self.dialect.folded(address.database)
             self._check()
         except BaseException:
             self.close()
@@ -199,7 +198,20 @@ class Server:
             charset_widths={name: width for name, _, width in charsets},
             default_engine=self._variables["default_storage_engine"].lower(),
             decode=self._decode,
+            lower=self._lower,
         )
+
+    def _lower(self, name: str) -> str:
+        return name.lower() if name.isascii() else name.translate(self._lower_case_letters)
+
+    @cached_property
+    def _lower_case_letters(self) -> dict[int, int]:
+        """Python knows more letters than MySQL does, and has rules for İ and a final Σ."""
+        capitals = "".join(c for c in map(chr, range(0x10000)) if c.lower() != c)
+        [(small,)] = self.connection.rows(
+            "SELECT LOWER(CONVERT(%s USING utf8mb3) COLLATE utf8mb3_general_ci)", [capitals]
+        )
+        return str.maketrans(capitals, small)
 
     def _decode(self, text: bytes, charset: str) -> str:
         cells = Cells(
