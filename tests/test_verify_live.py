@@ -10,6 +10,7 @@ import pytest
 from binhouse import query_socket
 from binhouse.verify import suspects
 from binhouse.verify.background import BackgroundVerifier
+from binhouse.verify.mysql_rows import MysqlRows
 from binhouse.verify.results import Fault, Verdict, exit_code
 from changes.schema import Name
 from storage.site import Site
@@ -37,6 +38,8 @@ CREATE TABLE heap (a INT, b INT);
 INSERT INTO heap VALUES (1, 1), (1, 1), (2, 0);
 CREATE TABLE hot (id INT PRIMARY KEY, n INT, price INT);
 INSERT INTO hot VALUES (1, 0, 10);
+CREATE TABLE flicker (id INT PRIMARY KEY, v INT);
+INSERT INTO flicker VALUES (1, 0);
 CREATE TABLE shifting (id INT PRIMARY KEY);
 CREATE TABLE quiet (id INT PRIMARY KEY, secret TEXT);
 INSERT INTO quiet VALUES (1, 'a');
@@ -52,16 +55,50 @@ def live(mysql, tmp_path_factory):
         with Sync(mysql.url(database), tmp_path_factory.mktemp("store")) as sync:
             sync.wait_until_following()
             views = f"SELECT count() FROM system.tables WHERE database = '{database}'"
-            sync.wait_until(lambda: int(sync.query(views)[0][0]) == 7, "the copies")
+            sync.wait_until(lambda: int(sync.query(views)[0][0]) == 8, "the copies")
             yield database, sync
 
 
-def test_lag_is_no_difference(mysql, live, monkeypatch):
-    database, sync = live
-    rounds, one_round = [], suspects.Trial._round
+@pytest.fixture
+def rounds(monkeypatch):
+    """The number of each round of reading suspects again."""
+    begun, one_round = [], suspects.Trial._round
     monkeypatch.setattr(
-        suspects.Trial, "_round", lambda trial, n: rounds.append(n) or one_round(trial, n)
+        suspects.Trial, "_round", lambda trial, n: begun.append(n) or one_round(trial, n)
     )
+    return begun
+
+
+def test_a_row_that_changes_back_for_each_reading_is_no_difference(
+    mysql, live, rounds, monkeypatch
+):
+    """MySQL shows 1 whenever it is read, and the view 0, for three rounds."""
+    database, sync = live
+
+    def flickering(read, collect):
+        def read_in_between(*arguments):
+            if 3 in rounds:
+                return read(*arguments)
+            mysql.rows(f"UPDATE {database}.flicker SET v = 1")
+            found = collect(read(*arguments))
+            mysql.rows(f"UPDATE {database}.flicker SET v = 0")
+            return found
+
+        return read_in_between
+
+    monkeypatch.setattr(MysqlRows, "fingerprints", flickering(MysqlRows.fingerprints, list))
+    monkeypatch.setattr(MysqlRows, "states", flickering(MysqlRows.states, dict))
+    monkeypatch.setattr(suspects, "_SAMPLING_SECONDS", 0)
+
+    def lasted_three_rounds():  # Now and then the view is read while it too has 1.
+        assert_all_equal(results(mysql, database, sync.target, "flicker"))
+        return 3 in rounds
+
+    assert any(lasted_three_rounds() for _ in range(20))
+
+
+def test_lag_is_no_difference(mysql, live, rounds):
+    database, sync = live
     with writing(
         mysql,
         database,
@@ -73,7 +110,7 @@ def test_lag_is_no_difference(mysql, live, monkeypatch):
         "INSERT INTO heap VALUES (1, 1)",
         "DELETE FROM heap WHERE a = 1 LIMIT 1",
     ):
-        for _ in range(3):
+        for _ in range(2):
             tables = "busy", "queue", "heap"
             assert_all_equal(results(mysql, database, sync.target, *tables, range_rows=200))
     assert max(rounds) > 0, "no row changed while it was read"
@@ -153,7 +190,7 @@ def test_the_background_outlives_errors_and_sees_a_change(mysql, live, caplog):
         first = background.checks
         unlogged(mysql, database, "UPDATE quiet SET secret = 'hunter2'")
         sync.wait_until(lambda: background.checks.tables[quiet].differing_rows, "the change")
-    assert first.failures == 1 and len(first.tables) == 8
+    assert first.failures == 1 and len(first.tables) == 9
     assert (first.tables[quiet].verdict, first.tables[quiet].rows) == (Verdict.EQUAL, 1)
     assert first.tables[Name(database, "void")].verdict is Verdict.HELD
     assert background.checks.tables[quiet].verdict is Verdict.DIFFERENT

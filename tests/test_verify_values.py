@@ -3,9 +3,9 @@
 import pytest
 
 from binhouse.verify.results import Fault
+from tests.support.in_process import catch_up
 from tests.support.random_tables import LENIENT, ROWS
 from tests.support.scenarios import SCENARIOS
-from tests.support.service import sync_once
 from tests.support.verifying import assert_all_equal, results, told, unlogged
 from tests.test_random_tables import in_every_charset, of_every_type, very_wide
 
@@ -29,7 +29,7 @@ def test_random_tables_are_equal_until_changed(mysql, database, tmp_path, exampl
     script = "".join(t.create(name) + t.insert(name, range(ROWS)) for name, t in tables.items())
     script += "".join(f"ALTER TABLE {name} ADD mark INT DEFAULT 1;\n" for name in tables)
     mysql.run((LENIENT + script).encode(), database)
-    sync_once(mysql.url(database), tmp_path)
+    assert catch_up(mysql.url(database), tmp_path) == {}
     equal = results(mysql, database, tmp_path, range_rows=3)
     assert_all_equal(equal)
 
@@ -55,5 +55,5 @@ def test_random_tables_are_equal_until_changed(mysql, database, tmp_path, exampl
 def test_scenarios_end_equal(mysql, database, tmp_path, scenario):
     mysql.run(scenario.before_copy, database)
     mysql.run(scenario.after_copy, database)
-    sync_once(mysql.url(database), tmp_path)
+    assert catch_up(mysql.url(database), tmp_path) == {}
     assert_all_equal(results(mysql, database, tmp_path, range_rows=1000))
