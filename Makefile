@@ -9,7 +9,7 @@ INSTALLED := $(VENV)/.installed
 # tests stay on one worker, so that its fixtures are made once.
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadscope --durations 10
 
-.PHONY: demo test test-all lint bench constraints
+.PHONY: demo test test-all chaos lint bench constraints
 
 demo: $(INSTALLED)
 	$(BIN)/python -m binhouse demo $(ARGS)
@@ -19,6 +19,9 @@ test: $(INSTALLED)
 
 test-all: $(INSTALLED)
 	$(PYTEST) $(ARGS)
+
+chaos: $(INSTALLED)
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

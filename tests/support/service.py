@@ -53,10 +53,10 @@ def plain_chdb(store):
 class Sync:
     """`binhouse sync` in the background. A failure inside the `with` block shows its log."""
 
-    def __init__(self, source, target, *options, env=None):
+    def __init__(self, source, target, *options, env=None, prepare=None):
         self.target = str(target)
         self._arguments = ["sync", source, self.target, *map(str, options)]
-        self._env = env
+        self._env, self._prepare = env, prepare
 
     def __enter__(self):
         self._folder = tempfile.TemporaryDirectory(prefix="binhouse-log-")
@@ -74,7 +74,7 @@ class Sync:
         log = Path(self._folder.name, "sync.log")
         self._earlier_starts = log.read_text().count("following") if log.exists() else 0
         if self._env is None:
-            self._child = WarmChild(self._arguments, log)
+            self._child = WarmChild(self._arguments, log, self._prepare)
         else:
             self._child = Child([*BINHOUSE, *self._arguments], log, self._env)
         self.process = self._child.process

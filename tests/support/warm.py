@@ -18,10 +18,11 @@ _FORKS.set_forkserver_preload(["tests.support.preload", __name__])
 
 
 class WarmChild(Child):
-    def __init__(self, arguments, log):
+    def __init__(self, arguments, log, prepare=None):
+        """`prepare` is called in the new process before the command. It must pickle."""
         self._log = log
         log.touch()
-        self.process = _Process(arguments, log)
+        self.process = _Process(arguments, log, prepare)
 
     def kill(self):
         self.process.kill()
@@ -31,9 +32,9 @@ class WarmChild(Child):
 class _Process:
     """As much of Popen as the tests use."""
 
-    def __init__(self, arguments, log):
+    def __init__(self, arguments, log, prepare):
         self._forked = _FORKS.Process(
-            target=_run, args=[arguments, log, dict(os.environ), Path.cwd()], daemon=True
+            target=_run, args=[arguments, log, dict(os.environ), Path.cwd(), prepare], daemon=True
         )
         self._forked.start()
         self.pid = self._forked.pid
@@ -62,7 +63,7 @@ class _Process:
         self.send_signal(signal.SIGKILL)
 
 
-def _run(arguments, log, environment, folder):
+def _run(arguments, log, environment, folder, prepare):
     from binhouse.cli import main
 
     os.environ.clear()
@@ -73,6 +74,8 @@ def _run(arguments, log, environment, folder):
         os.dup2(output, stream)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     sys.argv = ["binhouse", *arguments]
+    if prepare:
+        prepare()
     main()
 
 
