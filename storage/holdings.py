@@ -51,7 +51,14 @@ class Holdings:
             if table.stored in held:
                 own = self.tables.get(table.stored)
                 if last := own if own and own.shown else self._last_shown(table.name, catalog):
-                    kept[last.stored] = replace(last, name=table.name, state=State.FROZEN)
+                    settings = replace(
+                        last.settings,
+                        shown_as=table.settings.shown_as,
+                        origin_column=table.settings.origin_column,
+                    )
+                    kept[last.stored] = replace(
+                        last, name=table.name, state=State.FROZEN, settings=settings
+                    )
         return Holdings(catalog, held, kept)
 
     def _last_shown(self, name: Name, catalog: Catalog) -> Table | None:

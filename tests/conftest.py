@@ -6,6 +6,8 @@ from binhouse.demo.mysql_server import GTID_OPTIONS, MySQLServer
 from tests.support.databases import fresh_database
 from tests.support.kafka_broker import KafkaBroker
 
+pytest_plugins = ["tests.support.mirrors"]
+
 
 @pytest.fixture(scope="session")
 def mysql():

@@ -5,6 +5,8 @@ table's parts before it read the watermark, and miss the rows of a commit in bet
 """
 
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from changes.catalog import Table
 from changes.messages import SIGN, VERSION
@@ -12,15 +14,21 @@ from changes.schema import Column
 from storage import books, sql
 from storage.site import READER_SETTINGS, Site
 from storage.stored_table import SLOT
-from views import values
+from views import shared, values
 
 RETRY = "binhouse: snapshot too old, retry the query"
 
-_SOURCE = "_binhouse_rows"
+SOURCE = "_binhouse_rows"
 _PARAMETER = "_binhouse_watermark"
 
 
-def inner_view(site: Site, table: Table, earliest_watermark: int) -> str:
+class Text(NamedTuple):
+    outer: str
+    inner: dict[str, str]
+    """The views that it reads, by their names in the database of stored tables."""
+
+
+def inner_view(site: Site, stored: str, columns: Sequence[str], earliest_watermark: int) -> str:
     settings = site.known(READER_SETTINGS) | (
         {"select_sequential_consistency": 1} if site.cloud else {}
     )
@@ -30,8 +38,7 @@ def inner_view(site: Site, table: Table, earliest_watermark: int) -> str:
     changed = " OR ".join(f"getSetting('{name}') != {value}" for name, value in needed.items())
     advice = sql.text(f"binhouse: this view needs the settings {sql.assignments(needed)}")
     return (
-        f"AS SELECT {', '.join(column.stored for column in table.definition.columns)}"
-        f" FROM {site.table(table.stored)} FINAL"
+        f"AS SELECT {', '.join(columns)} FROM {site.table(stored)} FINAL"
         f" PREWHERE {VERSION} <= {watermark}"
         f" OR throwIf({SLOT} = 0 AND {VERSION} > {watermark}, {retry})"
         f" WHERE {SIGN} > 0 AND NOT throwIf({watermark} < {earliest_watermark}, {retry})"
@@ -42,33 +49,45 @@ def inner_view(site: Site, table: Table, earliest_watermark: int) -> str:
     )
 
 
-def current_view(site: Site, table: Table, inner: str) -> str:
-    columns = table.definition.columns
-    declared = ", ".join(
-        f"{sql.name(column.name)} {values.shown_type(site, column)}" for column in columns
-    )
-    return (
-        f"({declared}) AS SELECT {', '.join(_shown(site, column) for column in columns)}"
-        f" FROM {site.table(inner)}({_PARAMETER} = {books.watermark(site)}) AS {_SOURCE}"
-    )
+def current_view(site: Site, members: Sequence[Table], earliest_watermark: int) -> Text:
+    columns = shared.columns(site, members, SOURCE)
+    inner, selects = {}, []
+    for place, table in enumerate(members):
+        name = inner_name(table.stored, earliest_watermark)
+        stored = [column.stored for column in table.definition.columns]
+        inner[name] = inner_view(site, table.stored, stored, earliest_watermark)
+        listed = (f"{each[place]} AS {sql.name(column)}" for column, (_, each) in columns.items())
+        selects.append(f"SELECT {', '.join(listed)} FROM {as_committed(site, name)} AS {SOURCE}")
+    declared = ", ".join(f"{sql.name(column)} {shown}" for column, (shown, _) in columns.items())
+    union = f"SELECT * FROM ({' UNION ALL '.join(selects)}) AS members"
+    return Text(f"({declared}) AS {union if selects[1:] else selects[0]}", inner)
 
 
-def versions_view(site: Site, table: Table) -> str:
+def inner_name(stored: str, earliest_watermark: int) -> str:
+    return f"{stored}_from_{earliest_watermark}"
+
+
+def as_committed(site: Site, inner: str) -> str:
+    return f"{site.table(inner)}({_PARAMETER} = {books.watermark(site)})"
+
+
+def versions_view(site: Site, tables: Sequence[Table], _earliest_watermark: int) -> Text:
+    [table] = tables
     columns = table.definition.columns
     taken = {column.name for column in columns}
-    ours = {f"{c.name}_exact": values.exact(site, c, _SOURCE) for c in columns if c.exact}
-    ours |= {name: f"{_SOURCE}.{name}" for name in (SIGN, VERSION)}
+    ours = {f"{c.name}_exact": values.exact(site, c, SOURCE) for c in columns if c.exact}
+    ours |= {name: f"{SOURCE}.{name}" for name in (SIGN, VERSION)}
     listed = [_shown(site, column) for column in columns]
     for name, value in ours.items():
         while name in taken:
             name += "_"
         taken.add(name)
         listed.append(f"{value} AS {sql.name(name)}")
-    return f"AS SELECT {', '.join(listed)} FROM {site.table(table.stored)} AS {_SOURCE}"
+    return Text(f"AS SELECT {', '.join(listed)} FROM {site.table(table.stored)} AS {SOURCE}", {})
 
 
 def _shown(site: Site, column: Column) -> str:
-    return f"{values.shown(site, column, _SOURCE)} AS {sql.name(column.name)}"
+    return f"{values.shown(site, column, SOURCE)} AS {sql.name(column.name)}"
 
 
 def is_passing(error: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import xxhash
@@ -13,7 +14,7 @@ from storage import sql
 from storage.engine import Engine, rows, tuples
 from storage.holdings import Holdings
 from storage.site import Site
-from views import current
+from views import current, shared
 
 _ON_SHARD = "_on_shard"
 
@@ -24,12 +25,18 @@ class _Made(NamedTuple):
     """The views that it reads, in the database of stored tables."""
 
 
+class _Source(NamedTuple):
+    text: Callable[[Site, Sequence[Table], int], current.Text]
+    """Takes the earliest watermark at which the view may be read."""
+    tables: tuple[Table, ...]
+
+
 class ViewKeeper:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._made: dict[Name, _Made] = {}
         self._inner: set[str] = set()
-        self._sources: dict[Name, Table] = {}
+        self._sources: dict[Name, _Source] = {}
         """What each view was last found to match, to spare working out its text again."""
 
     @property
@@ -56,12 +63,15 @@ class ViewKeeper:
                 self._made[Name(database.decode(), name.decode())] = _Made(fingerprint, (*inner,))
 
     def check(self, holdings: Holdings) -> None:
-        new = {t.name for t in holdings.tables.values() if t.takes_changes} - self._made.keys()
+        new = {t.view for t in holdings.tables.values() if t.takes_changes} - self._made.keys()
         site = self._engine.site
         reserved = {site.books, site.data, site.versions, "system", "information_schema"}
         for database in {name.database for name in new}:
             if database.lower() in reserved:
-                raise Fatal(f"A database named {database} cannot be mirrored: the name is taken.")
+                raise Fatal(
+                    f"A database named {database} cannot be mirrored: the name is taken."
+                    " Give it another with rename_databases in the config."
+                )
             for (table,) in rows(
                 self._engine,
                 f"SELECT name FROM system.tables WHERE database = {sql.text(database)}",
@@ -74,38 +84,44 @@ class ViewKeeper:
 
     def show(self, holdings: Holdings, watermark: int) -> list[str]:
         site = self._engine.site
-        wanted = holdings.shown | {
-            _versions_name(site, table): table
-            for table in holdings.tables.values()
-            if table.state is not State.COPYING
-        }
+        wanted = self._wanted(holdings)
         present = {name.database for name, made in self._made.items() if made.fingerprint}
         for database in {name.database for name in wanted} - present:
             self._engine.run(site.create_database(database))
-        for name, table in wanted.items():
-            if self._sources.get(name) is not table:
-                self._make(name, table, watermark)
+        for name, source in wanted.items():
+            if self._sources.get(name) != source:
+                self._make(name, source, watermark)
         for name in self._made.keys() - wanted.keys():
             self._engine.run(site.drop_view(sql.name(*name)))
             del self._made[name]
         self._sources = wanted
         return self._drop_unused_inner_views({table.stored for table in holdings.shown.values()})
 
-    def _make(self, name: Name, table: Table, watermark: int) -> None:
+    def _wanted(self, holdings: Holdings) -> dict[Name, _Source]:
+        site, tables = self._engine.site, holdings.tables.values()
+        # A shared view first appears when it has the rows of all its members.
+        incomplete = {
+            table.view
+            for table in tables
+            if table.state is State.COPYING and table.name not in holdings.shown
+        } - self._made.keys()
+        wanted = {
+            view: _Source(current.current_view, members)
+            for view, members in shared.by_view(holdings.shown.values()).items()
+            if view not in incomplete
+        }
+        for table in tables:
+            if table.state is not State.COPYING:
+                wanted[_versions_name(site, table)] = _Source(current.versions_view, (table,))
+        return wanted
+
+    def _make(self, name: Name, source: _Source, watermark: int) -> None:
         site = self._engine.site
-        is_current = name.database != site.versions
-        if is_current:
-            text = current.inner_view(site, table, 0) + current.current_view(site, table, "")
-        else:
-            text = current.versions_view(site, table)
-        fingerprint = xxhash.xxh64_hexdigest(text.encode())
+        fingerprint = xxhash.xxh64_hexdigest(repr(source.text(site, source.tables, 0)).encode())
         if name in self._made and self._made[name].fingerprint == fingerprint:
             return
-        stem = f"{table.stored}{'' if is_current else '_versions'}_from_{watermark}"
-        inner = {}
-        if is_current:
-            inner[stem] = current.inner_view(site, table, watermark)
-            text = current.current_view(site, table, stem)
+        text, inner = source.text(site, source.tables, watermark)
+        stem = next(iter(inner), f"{source.tables[0].stored}_versions_from_{watermark}")
         if site.shards > 1:
             inner[stem + _ON_SHARD] = text
         for inner_name, inner_text in inner.items():
