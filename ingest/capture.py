@@ -55,7 +55,7 @@ class Capture:
         self._at, self._last, self._version = start, last, last.version
         self._gtids = GtidTracker(server, start.gtids)
         self._clock_offset = server.clock_offset()
-        self._as_of = last.as_of
+        self._tables.as_of = last.as_of
         self.schema = SchemaChanges(tables, start.collation, start.unlisted)
         self._copies = Copies(server, self.schema, pacing)
         self._rereads = Rereads(server, tables, last.repaired)
@@ -221,7 +221,9 @@ class Capture:
         until = None if caught_up else at.by_gtid_until
         self._at = replace(at, position=position, file_created=created, by_gtid_until=until)
         if (committed := events.last_commit_time()) is not None:
-            self._as_of = max(self._as_of, min(time.time(), committed + self._clock_offset))
+            self._tables.as_of = max(
+                self._tables.as_of, min(time.time(), committed + self._clock_offset)
+            )
         return position != at.position
 
     def _tend_rereads(self, repairs: dict[str, Repair]) -> Iterator[Message]:
@@ -248,8 +250,8 @@ class Capture:
             if len(shaped := self._shaper.copied(rows.stored, rows.rows)):
                 yield Copied(rows.stored, shaped)
         if self._stream.dump.idle:
-            self._as_of = time.time()
-        if copied or now > self._last_commit_at + _IDLE_COMMIT_SECONDS:
+            self._tables.as_of = time.time()
+        if copied or self._stream.dump.idle or now > self._last_commit_at + _IDLE_COMMIT_SECONDS:
             self._tables.expire()
             yield from self._commit()
         if self._rereads.owing:
@@ -311,7 +313,7 @@ class Capture:
             self._version,
             self._last.origin,
             checkpoint.plain(),
-            self._as_of,
+            self._tables.as_of,
             self._copies.progress(),
             self._rereads.repaired,
         )

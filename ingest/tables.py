@@ -30,6 +30,8 @@ class Tables:
         """As last published."""
         self.rules, self.heirs = rules, Heirs(rules, catalog.heirs)
         self.tables_ever = tables_ever
+        self.as_of = 0.0
+        """The moment up to which the tables that are followed have MySQL's commits."""
         self.waiting = dict(catalog.waiting)
         self._tables = dict(catalog.tables)
         self._followed = dict(catalog.followed)
@@ -121,7 +123,7 @@ class Tables:
         """Stop following a table until it has been copied again."""
         table, earlier = self.followed(name), self.waiting.get(name)
         if table and table.state is State.LIVE:
-            self.put(replace(table, state=State.FROZEN, since=time.time()))
+            self.put(replace(table, state=State.FROZEN, since=self.as_of or time.time()))
         else:
             self.remove(table)
         if (earlier and earlier.needs_snapshot) or (table and table.snapshot):

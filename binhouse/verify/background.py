@@ -13,6 +13,7 @@ from binhouse.verify.verifier import Verifier, open_verifier
 from binhouse.verify.workers import Effort
 from changes.errors import Fatal, Unavailable
 from changes.schema import Name
+from ingest.shaping.rules import Rules
 from storage.site import Site
 
 _LONGEST_PAUSE_AFTER_FAILURE = 60
@@ -46,14 +47,20 @@ class BackgroundVerifier:
     """Starts at once. `read` must work from its thread until `close` returns."""
 
     def __init__(
-        self, source: str, read: Reader, site: Site, rows_per_second: float, pause_seconds: float
+        self,
+        source: str,
+        read: Reader,
+        site: Site,
+        rows_per_second: float,
+        pause_seconds: float,
+        rules: Rules | None = None,
     ) -> None:
         self.checks = Checks()
         """Replaced and never changed, so any thread may read it."""
         self._source, self._read, self._site, self._pause = source, read, site, pause_seconds
         range_rows = int(min(max(rows_per_second, _FEWEST_RANGE_ROWS), Effort.range_rows))
         self._effort = Effort(1, range_rows, rows_per_second)
-        self._stopping = threading.Event()
+        self._rules, self._stopping = rules, threading.Event()
         self._verifier: Verifier | None = None
         self._thread = threading.Thread(target=self._work, name="verify", daemon=True)
         self._thread.start()
@@ -81,7 +88,7 @@ class BackgroundVerifier:
     def _pass(self) -> None:
         mirror, stopping = Mirror(self._read, self._site), self._stopping
         with open_verifier(
-            self._source, mirror, Writer.RUNNING, self._effort, stopping
+            self._source, mirror, Writer.RUNNING, self._effort, stopping, self._rules
         ) as verifier:
             self._verifier, names = verifier, verifier.names()
             last = {name: self.checks.tables[name] for name in names if name in self.checks.tables}

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from binhouse import query_socket
+from binhouse.config import read_config
 from binhouse.logs import printable
 from binhouse.query import open_reader, site_of
 from binhouse.verify import report
@@ -19,18 +20,27 @@ from binhouse.verify.workers import Effort
 from changes.errors import Fatal, Unavailable
 from changes.schema import Name
 from changes.spelling import suggestion
+from ingest.shaping.rules import Rules
 
 
-def run_verify(source: str, target: str, tables: Collection[str], mend: bool, as_json: bool) -> int:
+def run_verify(
+    source: str,
+    target: str,
+    tables: Collection[str],
+    mend: bool,
+    as_json: bool,
+    config: Path | None = None,
+) -> int:
     """Returns the exit code, which for an error must not be the one that means "different"."""
 
     def run(names: Collection[str | Name]) -> list[Result]:
-        return _shown(verify(source, target, names), quietly=as_json)
+        return _shown(verify(source, target, names, rules=rules), quietly=as_json)
 
     try:
+        rules = read_config(config).rules if config else None
         results = found = run(tables)
         if mend and exit_code(found):
-            results = repair(source, target, found, run)
+            results = repair(source, target, config, found, run)
     except (Fatal, Unavailable) as error:
         print(f"binhouse: {printable(str(error))}", file=sys.stderr)
         if as_json:
@@ -44,12 +54,16 @@ def run_verify(source: str, target: str, tables: Collection[str], mend: bool, as
 
 
 def verify(
-    source: str, target: str, tables: Collection[str | Name] = (), effort: Effort | None = None
+    source: str,
+    target: str,
+    tables: Collection[str | Name] = (),
+    effort: Effort | None = None,
+    rules: Rules | None = None,
 ) -> Iterator[Result]:
     with open_reader(target) as read:
         mirror, writer = Mirror(read, site_of(target)), _writer(target)
         with open_verifier(
-            source, mirror, writer, effort or Effort(), threading.Event()
+            source, mirror, writer, effort or Effort(), threading.Event(), rules
         ) as verifier:
             yield from map(verifier.verify, _chosen(verifier.names(), tables))
 

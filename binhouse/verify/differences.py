@@ -10,9 +10,11 @@ from binhouse.verify.suspects import Finding
 
 def in_columns(pairing: Pairing, view_types: dict[str, str]) -> Iterator[Difference]:
     wanted = {paired.name: paired for paired in pairing.columns}
-    found = {name: type_ for name, type_ in view_types.items() if name not in pairing.unpaired}
+    found = view_types
+    if pairing.origin_column:
+        found = {name: view_types[name] for name in wanted if name in view_types}
     for name, paired in wanted.items():
-        if found.get(name) != paired.type:
+        if found.get(name) != paired.type and not (paired.converted and name in found):
             kind = Fault.TYPE if name in found else Fault.MISSING_COLUMN
             described = f"{paired.column.full_type:.100}, so {paired.type}"
             yield Difference(kind, None, name, described, found.get(name))

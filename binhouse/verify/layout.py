@@ -63,7 +63,7 @@ class Layout:
 
 
 def _companions(pairing: Pairing, versions_columns: Collection[str]) -> dict[int, str]:
-    taken = {paired.name for paired in pairing.columns} | pairing.unpaired
+    taken = {paired.name for paired in pairing.columns}
     found = {}
     for i, paired in enumerate(pairing.columns):
         name = f"{paired.name}_exact"

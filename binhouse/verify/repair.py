@@ -4,6 +4,7 @@ import logging
 import signal
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from binhouse.query import open_reader, site_of
 from binhouse.requests import Keys, read_again
@@ -19,7 +20,11 @@ log = logging.getLogger(__name__)
 
 
 def repair(
-    source: str, target: str, found: list[Result], verify: Callable[[list[Name]], Iterable[Result]]
+    source: str,
+    target: str,
+    config: Path | None,
+    found: list[Result],
+    verify: Callable[[list[Name]], Iterable[Result]],
 ) -> list[Result]:
     """Returns the last result for each table."""
     results = {result.table: result for result in found}
@@ -29,7 +34,7 @@ def repair(
     may_sync = not from_topic and all(result.behind != ELSEWHERE for result in found)
 
     def sync_once() -> None:
-        _sync_once(source, target)
+        _sync_once(source, target, config)
 
     def verify_again(names: Iterable[Name]) -> None:
         results.update({result.table: result for result in verify(list(names))})
@@ -80,12 +85,12 @@ def _keys(result: Result) -> Keys | None:
     return keys
 
 
-def _sync_once(source: str, target: str) -> None:
+def _sync_once(source: str, target: str, config: Path | None) -> None:
     from binhouse.sync import run_sync
 
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        run_sync(source, target, once=True, start_over=False)
+        run_sync(source, target, once=True, start_over=False, config_file=config)
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)

@@ -42,15 +42,6 @@ class SourceTable:
     estimated_rows: int = field(compare=False)
 
 
-def list_tables(connection: Connection, database: str) -> list[str]:
-    found = connection.rows(
-        "SELECT table_name FROM information_schema.tables"
-        " WHERE table_schema = %s AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')",
-        [database],
-    )
-    return [table for (table,) in found]
-
-
 def describe(connection: Connection, name: Name) -> SourceTable | None:
     """None if there is no such table."""
     tables = _ask(connection, name, "table_type, table_rows", "tables", "1")

@@ -12,15 +12,17 @@ from binhouse.verify.comparison import Comparison
 from binhouse.verify.lag import Lag, Writer
 from binhouse.verify.layout import Layout
 from binhouse.verify.mirror import Mirror
-from binhouse.verify.pairing import Pairing, pair, view_of
+from binhouse.verify.pairing import NoMaskKey, Pairing, pair, shown_tables
 from binhouse.verify.results import Difference, Fault, Result, Verdict
-from binhouse.verify.tables import describe, list_tables
+from binhouse.verify.tables import describe
 from binhouse.verify.workers import Effort, Workers
 from changes.errors import Fatal
 from changes.schema import Kind, Name
 from ingest.mysql.address import parse_address
 from ingest.mysql.connection import Refused
 from ingest.mysql.server import Server
+from ingest.shaping.listing import table_names
+from ingest.shaping.rules import Rules
 
 _TRIES = 4
 _STANDING_KEEPS_SECONDS = 2
@@ -39,18 +41,21 @@ class _Premises(NamedTuple):
 
 
 class Verifier:
-    def __init__(self, server: Server, mirror: Mirror, workers: Workers, lag: Lag) -> None:
+    def __init__(
+        self, server: Server, mirror: Mirror, workers: Workers, lag: Lag, rules: Rules
+    ) -> None:
         self._server, self._mirror, self._workers, self._lag = server, mirror, workers, lag
+        self._rules = replace(rules, database=server.database)
         self._read_standing()
 
     def names(self) -> list[Name]:
         """The tables that either side has."""
         self._lag.catch_up()
         self._read_standing()
-        database = self._server.database
-        fold = str.lower if self._server.dialect.lower_case_names else str
-        listed = {Name(database, fold(t)) for t in list_tables(self._server.connection, database)}
-        return sorted(listed.union(self._standing.names()))
+        if self._standing.holdings.catalog.config and not self._rules.fingerprint:
+            return self._standing.names()  # Any other may have been left out on purpose.
+        listed = filter(self._rules.mirrors, table_names(self._server, self._rules))
+        return sorted({*listed, *self._standing.names()})
 
     def verify(self, name: Name) -> Result:
         self._workers.check()
@@ -61,6 +66,8 @@ class Verifier:
             result = self._steady_result(name)
         except Refused as error:
             result = Result(name, Verdict.UNCHECKED, f"MySQL refused: {error}")
+        except NoMaskKey as error:
+            result = Result(name, Verdict.UNCHECKED, str(error))
         result.behind = result.behind or self._lag.gap
         result.seconds = time.monotonic() - began_at
         return result
@@ -91,13 +98,13 @@ class Verifier:
 
     def _premises(self, name: Name) -> _Premises:
         table = describe(self._server.connection, name)
-        pairing = pair(table, self._mirror.site) if table else None
-        views = [pairing.view, pairing.versions] if pairing else [view_of(name)]
+        site, shown, key = self._mirror.site, self._shown.get(name), self._rules.mask_key
+        pairing = pair(table, site, shown, key) if table else None
+        views = [pairing.view, pairing.versions] if pairing else [shown.view if shown else name]
         view_types, versions_types, *_ = *self._mirror.column_types(*views), {}
         if pairing and _shows_times_as_seconds(pairing, view_types):
-            pairing = pair(pairing.table, replace(self._mirror.site, has_time=False))
-        shown = self._standing.holdings.shown.get(name)
-        stored = shown.stored if shown else None
+            pairing = pair(pairing.table, replace(site, has_time=False), shown, key)
+        stored = shown.table.stored if shown else None
         why = self._standing.why_behind(name)
         verdict = Verdict.HELD if self._standing.is_held(name) else Verdict.COPYING
         not_live = (verdict, why) if why else None
@@ -120,11 +127,17 @@ class Verifier:
 
     def _read_standing(self) -> None:
         self._standing, self._standing_read_at = self._mirror.standing(), time.monotonic()
+        self._shown = shown_tables(self._standing.holdings, self._mirror.site)
 
 
 @contextmanager
 def open_verifier(
-    source: str, mirror: Mirror, writer: Writer, effort: Effort, stopping: threading.Event
+    source: str,
+    mirror: Mirror,
+    writer: Writer,
+    effort: Effort,
+    stopping: threading.Event,
+    rules: Rules | None = None,
 ) -> Iterator[Verifier]:
     """Once `stopping` is set, its methods raise `Stopped`, and soon if it is also interrupted."""
     if not source.startswith("mysql://"):
@@ -135,7 +148,9 @@ def open_verifier(
         server.check_database()
         workers = stack.enter_context(closing(Workers(server.address, effort, stopping)))
         try:
-            yield Verifier(server, mirror, workers, Lag(server, mirror, writer, stopping))
+            yield Verifier(
+                server, mirror, workers, Lag(server, mirror, writer, stopping), rules or Rules()
+            )
         except Refused as error:
             raise Fatal(f"MySQL at {address} refused: {error}") from None
 

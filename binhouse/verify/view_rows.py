@@ -36,7 +36,10 @@ _COUNTED = np.dtype([("fingerprint", "<u8"), ("count", "i1")])
 class ViewRows:
     def __init__(self, mirror: Mirror, layout: Layout) -> None:
         self._mirror, self._layout, self._pairing = mirror, layout, layout.pairing
-        self._names = {p.column.name: _qualified(p.name) for p in self._pairing.columns}
+        self._names = {
+            p.name: f"CAST({_qualified(p.name)} AS {p.type})" if p.converted else _qualified(p.name)
+            for p in self._pairing.columns
+        }
         self._key_checksum = row_checksum.in_clickhouse(layout.key)
         self._has_companion = " OR ".join(
             f"{_qualified(name)} != ''" for name in layout.companions.values()
@@ -152,8 +155,11 @@ class ViewRows:
         return ", ".join(columns)
 
     def _from(self, versions: bool, where: str) -> str:
-        view = sql.name(*(self._pairing.versions if versions else self._pairing.view))
-        return f"FROM {view} AS {VIEW} WHERE ({self._pairing.view_where}) AND ({where})"
+        pairing = self._pairing
+        view, own = sql.name(*(pairing.versions if versions else pairing.view)), "TRUE"
+        if pairing.origin_column and not versions:
+            own = f"{_qualified(pairing.origin_column)} = {sql.text(str(pairing.table.name))}"
+        return f"FROM {view} AS {VIEW} WHERE {own} AND ({where})"
 
     def _ours(self, name: str) -> str:
         while any(paired.name == name for paired in self._pairing.columns):

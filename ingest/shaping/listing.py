@@ -17,6 +17,6 @@ def table_names(server: Server, rules: Rules) -> set[Name]:
         " WHERE table_schema IN %s AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')",
         [databases(server, rules)],
     )
-    fold = str.lower if server.dialect.lower_case_names else str
+    fold = server.dialect.folded
     names = (Name(fold(database), fold(table)) for database, table in found)
     return {name for name in names if rules.mirrors_database(name.database)}
