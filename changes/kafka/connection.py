@@ -8,6 +8,7 @@ password or certificate as a time-out.
 import io
 import socket
 import ssl
+import struct
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -24,6 +25,8 @@ from changes.kafka.address import MECHANISMS, Address, Broker, Login
 
 BROKER_TIMEOUT_MS = 30_000
 """How long a broker may wait for its replicas or its controller."""
+DECODING_ERRORS = (errors.KafkaError, AssertionError, LookupError, ValueError, struct.error)
+"""What kafka-python raises for bytes that it cannot read."""
 
 _CONNECT_SECONDS = 10
 _ANSWER_SECONDS = BROKER_TIMEOUT_MS / 1000 + 10
@@ -87,15 +90,23 @@ class Connection:
     def receive(self) -> Any:
         with self._network():
             prefix = self._read(4)
-            if prefix.startswith(_TLS_ALERT):
-                raise Fatal(f"Kafka at {self.broker} expects TLS. Add ?tls=true to its address.")
             if (size := int.from_bytes(prefix)) > _LARGEST_ANSWER:
-                raise Fatal(f"{self.broker} does not answer as Kafka does. Check the port.")
+                raise self._not_an_answer(prefix)
             answer = self._read(size)
         head = io.BytesIO(answer[:1024])
-        if self._answer_type.parse_header(head).correlation_id != self._number:
-            raise Unavailable(f"Kafka at {self.broker} answered another request.")
-        return self._answer_type.decode(memoryview(answer)[head.tell() :])
+        try:
+            if self._answer_type.parse_header(head).correlation_id != self._number:
+                raise Unavailable(f"Kafka at {self.broker} answered another request.")
+            return self._answer_type.decode(memoryview(answer)[head.tell() :])
+        except DECODING_ERRORS as error:
+            raise self._not_an_answer(prefix) from error
+
+    def _not_an_answer(self, prefix: bytearray) -> Exception:
+        if self._number > 1:
+            return Unavailable(f"An answer from Kafka at {self.broker} is damaged.")
+        if prefix.startswith(_TLS_ALERT):
+            return Fatal(f"Kafka at {self.broker} expects TLS. Add ?tls=true to its address.")
+        return Fatal(f"{self.broker} does not answer as Kafka does. Check the port.")
 
     def _read(self, size: int) -> bytearray:
         data = bytearray(size)

@@ -11,7 +11,7 @@ from kafka.record import MemoryRecords, MemoryRecordsBuilder
 
 from changes.errors import Unavailable
 from changes.kafka.address import Address
-from changes.kafka.connection import BROKER_TIMEOUT_MS, Connection, check
+from changes.kafka.connection import BROKER_TIMEOUT_MS, DECODING_ERRORS, Connection, check
 from changes.kafka.topics import BATCH_BYTES, Topic
 
 _EARLIEST, _LATEST = -2, -1
@@ -21,6 +21,7 @@ _FETCH_BYTES = 4 << 20
 _BACKWARD_STEP = 32
 _LEADER_SECONDS = 5
 _WITHHELD_FETCHES = 20
+_TRIES_WHEN_DAMAGED = 3
 
 
 class Entry(NamedTuple):
@@ -84,6 +85,15 @@ class Partition:
 
     def fetch(self, offset: int, wait_ms: int = 0, size: int = _FETCH_BYTES) -> Fetched:
         """About `size` bytes from `offset` on, and at least one record if there is any."""
+        # Damage on the way here passes. Only what the broker has stored is worth stopping for.
+        for _ in range(_TRIES_WHEN_DAMAGED):
+            fetched = self._fetch(offset, wait_ms, size)
+            # No checksum covers a batch's offset.
+            if all(e.value and e.offset == n for n, e in enumerate(fetched.entries, offset)):
+                break
+        return fetched
+
+    def _fetch(self, offset: int, wait_ms: int, size: int) -> Fetched:
         wanted = FetchRequest.FetchTopic.FetchPartition(
             partition=0,
             current_leader_epoch=self.topic.leader_epoch,
@@ -157,5 +167,5 @@ def _entries(data: bytes | None, offset: int) -> Iterator[Entry]:
             for record in batch:
                 yield Entry(record.offset, record.value or b"")
                 offset = max(offset, record.offset + 1)
-    except (errors.CorruptRecordError, errors.UnsupportedCodecError):
+    except DECODING_ERRORS:
         yield Entry(offset, b"")

@@ -2,7 +2,7 @@
 
 import random
 import struct
-import time
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,18 +13,26 @@ from changes.errors import Unavailable
 from ingest.binlog.events import Events
 from ingest.binlog.gtids import Gtids, MysqlGtids
 from ingest.binlog.position import FIRST_OFFSET, Position
-from ingest.kernels.core import Cells
-from ingest.kernels.events import FORMAT_DESCRIPTION, HEADER, HEARTBEAT, ROTATE, TYPE_AT, unwrap
+from ingest.kernels.core import Bytes, Cells, Malformed
+from ingest.kernels.events import (
+    FORMAT_DESCRIPTION,
+    HEADER,
+    HEARTBEAT,
+    ROTATE,
+    SIZE_AT,
+    TYPE_AT,
+    unwrap,
+)
 from ingest.mysql.address import Address
 from ingest.mysql.connection import Connection
 from ingest.mysql.packets import PacketReader
 
 HEARTBEAT_SECONDS = 1
-SILENCE_SECONDS = 15
-"""No event and no heartbeat for this long: the connection is dead."""
 
 _LINGER_SECONDS = 0.02
 """Decoding has a cost for each batch, so a trickle of events is collected for this long."""
+_FULL_PACKET = 0xFFFFFF
+_BINLOG_VERSION, _HEADER_SIZE_AT = b"\4\0", HEADER + 56
 _THROUGH_GTID = 4
 _MARIADB_UNDERSTANDS_GTIDS = 4
 
@@ -37,10 +45,9 @@ class Dump:
         except BaseException:
             self.close()
             raise
-        self._packets = PacketReader(self._connection)
+        self._packets = PacketReader(self._connection, self._give_up)
         self._checksums = True
         self._file, self._offset = "", 0
-        self._silent_seconds = 0.0
         self.file_created: dict[str, int] = {}
         """For the latest files: the time in the first event, which tells namesakes apart."""
         self.idle = False
@@ -65,20 +72,21 @@ class Dump:
 
     def read(self, wait: float) -> Iterator[Events]:
         """What has arrived or arrives within `wait` seconds. It is valid until the next read."""
-        began = time.monotonic()
         packets = self._packets.read(wait, _LINGER_SECONDS)
+        data, starts, sizes = packets
+        self.idle = False
+        if len(starts) > 1 and sizes[-1] and data[starts[-1]]:
+            # After a damaged length, any bytes may look like an error or the end.
+            list(self._events(Cells(data, starts[:-1], sizes[:-1])))
         if self._packets.ends_answer(packets):
             raise Unavailable(f"MySQL at {self._connection.address} ended the binlog stream")
-        # Only time spent listening counts: a slow target must not look like a dead source.
-        heard = self._packets.last_heard >= began
-        self._silent_seconds = 0 if heard else self._silent_seconds + time.monotonic() - began
-        if self._silent_seconds > SILENCE_SECONDS:
-            raise Unavailable(
-                f"MySQL at {self._connection.address} sent no heartbeat for {SILENCE_SECONDS} s"
-            )
-        self.idle = False
-        if len(packets.starts):
+        _check_length(self._packets.unfinished)
+        if len(starts):
             yield from self._events(packets)
+
+    def _give_up(self, seconds: float) -> None:
+        address = self._connection.address
+        raise Unavailable(f"MySQL at {address} sent no heartbeat for {seconds:.0f} s")
 
     def _events(self, packets: Cells) -> Iterator[Events]:
         data = packets.data[: packets.starts[-1] + packets.sizes[-1]]
@@ -93,12 +101,13 @@ class Dump:
             (events.types == ROTATE) | (events.types == FORMAT_DESCRIPTION)
         ):
             if events.types[index] == FORMAT_DESCRIPTION:
+                _check_format_description(events.event(index))
                 self.file_created[self._file] = events.timestamp(int(index))
                 self.file_created = dict(list(self.file_created.items())[-100:])
                 continue
             if index > done:
                 yield replace(events[done:index], file=self._file)
-            self._file, done = events.event(index)[HEADER + 8 :].decode(), int(index)
+            self._file, done = _next_file(events.event(index)), int(index)
         yield replace(events[done:], file=self._file)
 
     def _request(self, start: Position | Gtids) -> None:
@@ -125,3 +134,29 @@ class Dump:
             file, offset = "", FIRST_OFFSET
         request = struct.pack("<IHI", offset, 0, server_id)
         connection.send(COMMAND.COM_BINLOG_DUMP, request + file.encode())
+
+
+def _check_length(unfinished: Bytes) -> None:
+    """Heartbeats would take days to fill a packet whose length was damaged."""
+    layout = f"<IB{SIZE_AT}xI"
+    if len(unfinished) >= struct.calcsize(layout):
+        header, is_not_event, size = struct.unpack_from(layout, unfinished.data)
+        if not is_not_event and header & _FULL_PACKET != min(size + 1, _FULL_PACKET):
+            raise Malformed("an event's length is not that of its packet")
+
+
+def _check_format_description(event: bytes) -> None:
+    """It can switch checksums off, its own included. One flipped bit must not."""
+    is_one = event[HEADER:].startswith(_BINLOG_VERSION) and event[_HEADER_SIZE_AT:][:1] == bytes(
+        [HEADER]
+    )
+    had_checksum = zlib.crc32(event[:-5] + b"\1") == int.from_bytes(event[-4:], "little")
+    if not is_one or had_checksum:
+        raise Malformed("an event's checksum is wrong")
+
+
+def _next_file(rotate: bytes) -> str:
+    try:
+        return Position.of(rotate[HEADER + 8 :].decode(), 0).file
+    except ValueError:
+        raise Malformed("a rotate event names no binlog file") from None

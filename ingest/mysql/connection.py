@@ -1,8 +1,11 @@
 """One connection to MySQL, and what each of its failures means."""
 
+import io
 import re
+import select
 import socket
-from collections.abc import Iterator, Sequence
+import struct
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
@@ -20,8 +23,16 @@ _SESSION = (
     " lock_wait_timeout = 10, net_write_timeout = 3600, wait_timeout = 86400"
     " /*!50708 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */"
 )
-_ANSWER_SECONDS = 600
+SILENCE_SECONDS = 15
+"""After this long without a byte, a connection has to show that it is alive."""
+_LONGEST_UNEXPLAINED_SILENCE = 600
+_AT_WORK = (
+    "SELECT 1 FROM information_schema.processlist WHERE id = %s"
+    " AND command IN ('Query', 'Prepare', 'Execute')"
+    " AND COALESCE(state, '') NOT IN ('Sending to client', 'Writing to net')"
+)
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+_KEEP_ALIVE["TCP_USER_TIMEOUT"] = 25_000  # No probe is sent while a request is unacknowledged.
 
 _BAD_LOGIN = (1045, 1698, 1862, 1820, 3118, 1130)
 _NEEDS_TLS = (3159, 2026)
@@ -40,6 +51,27 @@ class Refused(Exception):
     def __init__(self, code: int, message: str) -> None:
         super().__init__(f"{message} (MySQL error {code})")
         self.code = code
+
+
+class _PatientReader(io.RawIOBase):
+    """A socket's own file cannot be read again after a time-out."""
+
+    def __init__(self, source: socket.socket, on_silence: Callable[[float], None]) -> None:
+        self._source, self._on_silence = source, on_silence
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        silent_seconds = 0.0
+        while True:
+            try:
+                return self._source.recv_into(buffer)
+            except TimeoutError as error:
+                if error.errno:  # TCP itself has given up.
+                    raise
+            silent_seconds += SILENCE_SECONDS
+            self._on_silence(silent_seconds)
 
 
 class Connection:
@@ -68,11 +100,13 @@ class Connection:
                 self.socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
         try:
             self.rows(_SESSION)
-            self.identity = self._identify()
+            self._number, self.identity = self._identify()
         except BaseException:
             self.close()
             raise
-        client._read_timeout = _ANSWER_SECONDS
+        client._read_timeout = SILENCE_SECONDS
+        client._rfile.close()
+        client._rfile = io.BufferedReader(_PatientReader(self.socket, self.check_silence))
 
     def __enter__(self) -> Self:
         return self
@@ -87,7 +121,25 @@ class Connection:
     def interrupt(self) -> None:
         """Make another thread's wait on this connection fail now."""
         with suppress(OSError):
+            # Closing then resets it. Otherwise MySQL may go on waiting to send, with its locks.
+            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             socket.socket.shutdown(self.socket, socket.SHUT_RDWR)
+
+    def check_silence(self, seconds: float) -> None:
+        """Raises `OSError` if the awaited answer was lost, and is not just slow.
+
+        A proxy that has lost its other side still answers TCP's probes. So MySQL is asked, on a
+        new connection, whether it is at work for this one.
+        """
+        try:
+            with Connection(self.address) as other:
+                lost = not other.rows(_AT_WORK, [self._number])
+        except (Unavailable, Fatal, Refused):
+            lost = seconds >= _LONGEST_UNEXPLAINED_SILENCE
+        readable = select.poll()
+        readable.register(self.socket, select.POLLIN)
+        if lost and not readable.poll(1000):  # It may have finished just now.
+            raise ConnectionError(f"no answer for {seconds:.0f} s")
 
     def rows(self, sql: str, args: Sequence[object] | None = None) -> Sequence[Sequence[Any]]:
         with self.failures(), self._client.cursor() as cursor:
@@ -114,9 +166,10 @@ class Connection:
                 raise Unavailable(f"Lost MySQL at {self.address}: {message}") from None
             raise Refused(code, message) from None
 
-    def _identify(self) -> str:
+    def _identify(self) -> tuple[int, str]:
         """Behind a proxy or a moving name, each connection may reach another server."""
-        mariadb = "mariadb" in self.rows("SELECT @@version")[0][0].lower()
+        [(version, number)] = self.rows("SELECT @@version, CONNECTION_ID()")
+        mariadb = "mariadb" in version.lower()
         [(identity,)] = self.rows(
             "SELECT CONCAT('server_id ', @@server_id)" if mariadb else "SELECT @@server_uuid"
         )
@@ -125,7 +178,7 @@ class Connection:
                 f"Two servers answered at {self.address}: {self.address.identity} and {identity}."
                 " The address must lead to one server at a time, and not to a load balancer"
             )
-        return str(identity)
+        return number, str(identity)
 
     def _open(self) -> None:
         try:

@@ -3,6 +3,7 @@
 import select
 import ssl
 import time
+from collections.abc import Callable
 
 import numpy as np
 from pymysql.err import raise_mysql_exception
@@ -10,7 +11,7 @@ from pymysql.err import raise_mysql_exception
 from changes.errors import Fatal
 from ingest.kernels.core import Bytes, Cells
 from ingest.kernels.packets import split_packets
-from ingest.mysql.connection import Connection
+from ingest.mysql.connection import SILENCE_SECONDS, Connection
 
 BUFFER_BYTES = 8 << 20
 LARGEST_PAYLOAD = (1 << 30) + (1 << 20)
@@ -23,14 +24,17 @@ _END = 0xFE
 class PacketReader:
     """Takes over after `Connection.send`, when PyMySQL has nothing in its own buffer."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(
+        self, connection: Connection, on_silence: Callable[[float], None] | None = None
+    ) -> None:
         self._connection = connection
+        self._on_silence = on_silence or connection.check_silence
+        self._silent_seconds = 0.0
         self._usual: Bytes = np.empty(BUFFER_BYTES, np.uint8)
         self._buffer = self._usual
         self._used = self._filled = 0
         self._readable = select.poll()
         self._readable.register(connection.socket, select.POLLIN)
-        self.last_heard = time.monotonic()
         self.drained = False
         """Whether the last read took all that the server had sent."""
 
@@ -41,15 +45,21 @@ class PacketReader:
         """
         self._make_room()
         socket = self._connection.socket
-        timeout = socket.gettimeout()
+        timeout, filled, began = socket.gettimeout(), self._filled, time.monotonic()
         with self._connection.failures():
             socket.setblocking(False)
             try:
                 self._receive(wait, linger)
             finally:
                 socket.settimeout(timeout)
+            self._note_silence(None if self._filled > filled else time.monotonic() - began)
         payloads, self._used = split_packets(self._buffer, self._filled)
         return payloads
+
+    @property
+    def unfinished(self) -> Bytes:
+        """What has come of the next packet, with its header."""
+        return self._buffer[self._used : self._filled]
 
     def ends_answer(self, payloads: Cells) -> bool:
         """Whether the last payload is an end marker. Raises what an error packet says."""
@@ -61,13 +71,20 @@ class PacketReader:
                 raise_mysql_exception(last.tobytes())
         return 0 < len(last) < 9 and last[0] == _END
 
+    def _note_silence(self, seconds: float | None) -> None:
+        """Only time spent listening counts: a slow target must not look like a dead source."""
+        before = self._silent_seconds
+        self._silent_seconds = 0 if seconds is None else before + seconds
+        if self._silent_seconds // SILENCE_SECONDS > before // SILENCE_SECONDS:
+            self._on_silence(self._silent_seconds)
+
     def _looks_ended(self) -> bool:
         """Nothing follows an end marker, so lingering would be wasted. A false alarm is cheap."""
         tail = self._buffer[: self._filled][-9:].tobytes()
         return tail[:3] == b"\5\0\0" and tail[4:5] == bytes([_END])
 
     def _make_room(self) -> None:
-        rest = self._buffer[self._used : self._filled]
+        rest = self.unfinished
         if len(rest) < len(self._usual):
             buffer = self._usual
         elif len(rest) < len(self._buffer):
@@ -100,7 +117,6 @@ class PacketReader:
                 if self._filled > before:  # It may hold the server's reason for closing.
                     return
                 raise ConnectionError("the server closed the connection")
-            self.last_heard = time.monotonic()
             if self._filled == before:
-                deadline = self.last_heard + linger
+                deadline = time.monotonic() + linger
             self._filled += received

@@ -47,7 +47,7 @@ def kill(rig):
     _restart(_either(rig))
 
 
-def _spring(rig, sync, step, kills):
+def spring(rig, sync, step, kills):
     file = rig.traps[sync]
     change = step.change and partial(rig.workload.change, step.change)
     rig.wait_until(lambda: not file.exists(), f"the step {step.pattern}", sync, change)
@@ -63,7 +63,7 @@ def at_step(step, kills, rig):
         _stir(rig)
     skip = rig.chance.randrange(3) if step.change != "column" and rig.chance.random() < 0.5 else 0
     traps.arm(rig.traps[sync], step, rig.chance.choice(traps.MOMENTS), kills, skip)
-    _spring(rig, sync, step, kills)
+    spring(rig, sync, step, kills)
 
 
 def kill_as_it_starts(rig):
@@ -74,7 +74,7 @@ def kill_as_it_starts(rig):
     moment, skip = rig.chance.choice(traps.MOMENTS), rig.chance.randrange(12)
     traps.arm(rig.traps[rig.applier], traps.ANY_STATEMENT, moment, True, skip)
     rig.applier.start()
-    _spring(rig, rig.applier, traps.ANY_STATEMENT, kills=True)
+    spring(rig, rig.applier, traps.ANY_STATEMENT, kills=True)
 
 
 def on_the_wire(to_kafka, kind, only, rig):

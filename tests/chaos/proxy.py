@@ -44,7 +44,6 @@ class Proxy(Switchboard):
                 if not harm:
                     destination.sendall(data)
                 elif harm.kind == "hang":
-                    self._silenced.add(destination)
                     destination.sendall(data[: harm.chance.randrange(len(data))])
                     harm.done.set()
                     return
@@ -60,7 +59,7 @@ class Proxy(Switchboard):
                 "": True,
                 "binlog": origin in self._dumps,
                 "others": origin not in self._dumps,
-                "records": b"xxh3" in data[:-40],
+                "records": 0 < data.find(b"xxh3") - 75 < len(data) - 120,
             }
             if self._harm and fits[self._harm.only]:
                 harm, self._harm = self._harm, None
@@ -74,7 +73,7 @@ def _send_harmed(harm, data, destination):
     try:
         if harm.kind == "flip":
             in_record = harm.only == "records"
-            at = data.index(b"xxh3") + chance.randrange(36) if in_record else None
+            at = data.index(b"xxh3") + chance.randrange(-75, 36) if in_record else None
             flipped = bytearray(data)
             flipped[at or chance.randrange(len(data))] ^= 1 << chance.randrange(8)
             destination.sendall(flipped)
