@@ -97,7 +97,7 @@ class Rig:
         """Until a reader sees a transaction that had yet to commit at the call."""
         last = self.workload.committed
         self.wait_until(lambda: self.witness.seen["ledger"] > last, "recovery")
-        self.workload.uses_xa = True
+        self.workload.uses_xa, self.witness.allows_errors = True, False
 
     def await_equality(self):
         """Stops the load. Every table, column and value must then come to equal MySQL's."""

@@ -27,6 +27,8 @@ class Witness:
         """The latest transaction that each view has shown."""
         self.reads = 0
         self.failure = None
+        self.allows_errors = True
+        """While the views are being made, or the disk fails. A wrong answer is never allowed."""
 
     def __enter__(self):
         self._thread = threading.Thread(target=self._keep_reading)
@@ -64,12 +66,13 @@ class Witness:
 
     def _keep_reading(self):
         while not self._done.wait(self._pause):
+            allowed = self.allows_errors
             try:
                 self.check(self.query(self._sql))
             except Unavailable:
                 pass
             except Fatal as error:
-                if self.reads:  # Before that, the views are still being made.
+                if not (allowed or self.allows_errors):
                     self.failure = WrongRead(f"a read failed at {time.strftime('%X')}: {error}")
                     return
             except Exception as error:
