@@ -42,6 +42,16 @@ def sync(
         bool,
         typer.Option("--start-over", help="Copy every table again, from the source as it now is."),
     ] = False,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[HOST:]PORT",
+            help="Serve the status page, /metrics, /healthz and /readyz. HOST is 127.0.0.1.",
+        ),
+    ] = None,
+    ready_lag: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="With more lag, /readyz fails.")
+    ] = 10,
 ) -> None:
     """Copy the tables, then follow their changes. A later run resumes.
 
@@ -50,10 +60,10 @@ def sync(
       binhouse sync mysql://reader:secret@db:3306/shop ./store
     """
     from binhouse.logs import start_logging
-    from binhouse.sync import run_sync
+    from binhouse.sync import Ports, run_sync
 
     start_logging()
-    raise typer.Exit(run_sync(source, target, once, start_over, config))
+    raise typer.Exit(run_sync(source, target, once, start_over, config, Ports(listen, ready_lag)))
 
 
 @app.command()

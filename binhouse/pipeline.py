@@ -8,8 +8,11 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from binhouse.relay import Relay
+from binhouse.watch.lag import Role
+from binhouse.watch.monitor import Monitor
 from changes.catalog import Catalog, State
 from changes.errors import Unavailable
 from changes.messages import Commit, Inbox, Joined, Message, Progress, Rewind, Source, Target
@@ -35,7 +38,10 @@ class Pipeline:
         stopping: threading.Event,
         watcher: Watcher,
         inbox: Inbox | None = None,
+        monitor: Monitor | None = None,
     ) -> None:
+        self._monitor = monitor or Monitor()
+        self._source_error: Unavailable | None = None
         self._source, self._target, self._inbox = source, target, inbox
         self._stopping, self._watcher = stopping, watcher
         self._failures = self._highest_version = 0
@@ -69,6 +75,7 @@ class Pipeline:
                 return
             except Unavailable as error:
                 self._failures += 1
+                self._monitor.failed(error, "source" if error is self._source_error else "target")
                 if most_retries is not None and self._failures > most_retries:
                     raise
                 if self._failures < 4 or self._failures % 30 == 0:
@@ -76,11 +83,13 @@ class Pipeline:
                 self._stopping.wait(min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(self._failures, 9)))
 
     def _run(self) -> None:
+        self._monitor.opening()
         progress = self._target.recover()
+        self._monitor.opened(progress)
         self._catalog = progress.catalog if progress else Catalog()
         self._committed = (progress.commit, progress.catalog) if progress else None
         self._report()
-        relay = Relay(self._source.read(progress))
+        relay = Relay(self._source.read(progress), self._monitor.read)
         try:
             self._drain(relay)
         finally:
@@ -90,12 +99,14 @@ class Pipeline:
         flushed_at = oldest = time.monotonic()
         unflushed = False
         while not (self._stopping.is_set() or relay.ended):
+            self._monitor.stir()
             due = flushed_at + self._target.flush_interval
             try:
                 message = relay.take(
                     min(0.25, max(0, due - time.monotonic())) if unflushed else 0.25
                 )
-            except Unavailable:
+            except Unavailable as error:
+                self._source_error = error
                 self._flush()  # What the source gave before it failed is good.
                 raise
             if message:
@@ -111,7 +122,10 @@ class Pipeline:
         self._flush()
 
     def _apply(self, message: Message) -> None:
+        if isinstance(message, Commit) and self._monitor.role is Role.CAPTURE:
+            message = replace(message, sent=time.time())
         self._target.apply(message)
+        self._monitor.applied(message)
         match message:
             case Catalog():
                 self._catalog = message
@@ -132,6 +146,7 @@ class Pipeline:
             if commit.version > self._highest_version:
                 self._failures, self._highest_version = 0, commit.version
             self._source.acknowledge(commit)
+            self._monitor.durable(commit, catalog, self._target.wanted_copies())
             self._watcher(commit, catalog)
             if self._inbox:
                 self._pass_on(*self._inbox.open_requests(Progress(commit, catalog)))

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 from changes.messages import Message, message_bytes
 
@@ -12,7 +12,12 @@ _CLOSING_SECONDS = 2
 
 
 class Relay:
-    def __init__(self, messages: Iterator[Message | None]) -> None:
+    def __init__(
+        self,
+        messages: Iterator[Message | None],
+        on_read: Callable[[Message | None], None] = lambda _: None,
+    ) -> None:
+        self._on_read = on_read
         self._queue: deque[tuple[Message, int]] = deque()
         self._bytes = 0
         self._state = threading.Condition()
@@ -51,6 +56,7 @@ class Relay:
     def _fill(self, messages: Iterator[Message | None]) -> None:
         try:
             for message in messages:
+                self._on_read(message)
                 with self._state:
                     if message:
                         size = max(message_bytes(message), _LEAST_BYTES_COUNTED)

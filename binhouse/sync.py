@@ -5,20 +5,23 @@ import gc
 import logging
 import os
 import signal
-import socket
 import threading
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import xxhash
 
 from binhouse import targets
 from binhouse.pipeline import Pipeline
 from binhouse.progress import CopyProgress
+from binhouse.watch import wiring
+from binhouse.watch.lag import Role
+from binhouse.watch.monitor import READY_LAG_SECONDS, Monitor
 from changes.errors import Fatal
 from changes.messages import Inbox, Source, Target
 from ingest.shaping.rules import Rules
+from storage.engine import Engine
 from storage.requests import Requests
 
 if TYPE_CHECKING:
@@ -27,20 +30,46 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+class Ports(NamedTuple):
+    """As the command line gives them."""
+
+    listen: str | None = None
+    ready_lag: float = READY_LAG_SECONDS
+
+
 def run_sync(
-    origin: str, destination: str, once: bool, start_over: bool, config_file: Path | None = None
+    origin: str,
+    destination: str,
+    once: bool,
+    start_over: bool,
+    config_file: Path | None = None,
+    ports: Ports | None = None,
 ) -> int:
     """Returns the exit code. The target is not touched until the source is known to be usable."""
     _spare_the_collector()
-    stopping = _stop_on_signals()
+    stopping, ports = _stop_on_signals(), ports or Ports()
     config = _config(config_file, origin)
+    monitor = Monitor(wiring.role_of(origin, destination), ports.ready_lag)
     targets.check_for_sync(destination)
     with ExitStack() as stack:
+        if ports.listen is not None:
+            from binhouse.listening import parse_place
+            from binhouse.watch.web import listen
+
+            listen(parse_place(ports.listen, "--listen"), monitor, stack)
         rules = config.rules if config else None
         source = stack.enter_context(closing(_source(origin, destination, once, start_over, rules)))
-        target, inbox = _target(origin, destination, stack)
+        target, inbox, engine = _target(origin, destination, stack)
+        wiring.watch(monitor, origin, destination, engine, ports.listen is not None, stack)
+        if config and config.verify.rows_per_second and not once:
+            if engine and monitor.role is Role.DIRECT:
+                wiring.verify_in_background(
+                    monitor, origin, destination, engine, config.verify, stack
+                )
+            else:
+                log.warning("[verify] has no effect with Kafka. Run binhouse verify instead")
         watcher = stack.enter_context(closing(CopyProgress()))
-        pipeline = Pipeline(source, target, stopping, watcher.update, inbox)
+        pipeline = Pipeline(source, target, stopping, watcher.update, inbox, monitor)
         if not once:
             pipeline.run_forever()
             log.info("stopped")
@@ -81,20 +110,20 @@ def _source(
     )
 
 
-def _target(origin: str, destination: str, stack: ExitStack) -> tuple[Target, Inbox]:
+def _target(origin: str, destination: str, stack: ExitStack) -> tuple[Target, Inbox, Engine | None]:
     if not destination.startswith("kafka://"):
         store, engine = targets.open_store(destination, stack)
-        return store, Requests(engine)
+        return store, Requests(engine), engine
     if not origin.startswith("mysql://"):
         raise Fatal("A topic can be filled only straight from MySQL.")
     from changes.kafka.target import KafkaTarget
 
     topic = stack.enter_context(closing(KafkaTarget(destination)))
-    return topic, topic
+    return topic, topic, None
 
 
 def _consumer_group(destination: str) -> str:
-    place = f"{socket.gethostname()}:{Path(destination).resolve()}"
+    place = targets.identity(destination)
     return f"binhouse-{xxhash.xxh32_hexdigest(os.fsencode(place))}"
 
 

@@ -84,6 +84,8 @@ class Commit:
     """The tokens of the latest repairs that are complete."""
     route: dict[str, Any] = field(default_factory=dict)
     """What the transport needs in order to go on from here. Plain data, which only it reads."""
+    sent: float = 0
+    """When it was handed to Kafka, by capture's clock. An applier learns that clock from it."""
 
 
 @dataclass(frozen=True)
