@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 
 from rich.console import Console
 
@@ -14,7 +15,8 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.created))
         line = f"{moment} {record.levelname.lower():7} {printable(record.getMessage())}"
-        console.print(line, style=_STYLES.get(record.levelno))
+        with suppress(OSError):  # A full disk must not end sync by way of its log.
+            console.print(line, style=_STYLES.get(record.levelno))
 
 
 def start_logging() -> None:

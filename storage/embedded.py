@@ -2,18 +2,20 @@
 
 import fcntl
 import queue
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import chdb
 import pyarrow as pa
 
-from changes.errors import Fatal, InUse
+from changes.errors import Fatal, InUse, Unavailable
+from storage import disk
 from storage.engine import SETTINGS, failure, reads_only
 from storage.site import Site
-from storage.sql import assignments
+from storage.sql import assignments, name, text
 
 LOCK_FILE = "binhouse.lock"
 
@@ -35,6 +37,7 @@ class Embedded:
         self._lock = (folder / LOCK_FILE).open("a")
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            disk.mend_definitions(folder)
             chdb._chdb.set_signal_handlers_enabled(False)
             self._keeper = chdb.connect(self._path)
         except (BlockingIOError, RuntimeError) as error:
@@ -45,8 +48,15 @@ class Embedded:
                 ) from None
             raise Fatal(f"ClickHouse cannot open the store {folder}: {error}") from None
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._failed_writes = self._count_failed_writes()
+        self._closing = threading.Event()
+        self._watcher = threading.Thread(target=self._watch_merges, name="disk", daemon=True)
+        self._watcher.start()
 
     def close(self) -> None:
+        self._closing.set()
+        self._watcher.join()
+        self._check_writes()
         while not self._idle.empty():
             self._idle.get().close()
         self._keeper.close()
@@ -59,12 +69,24 @@ class Embedded:
         pass
 
     def run(self, sql: str) -> None:
+        self._check_writes()
+        if not sql.startswith("DROP "):
+            disk.check_room(self._path)
         self._query(sql, "Null", None)
 
     def write(
         self, table: str, sql: str, given: pa.Table | None = None, key: Sequence[str] = ()
     ) -> None:
-        self._query(sql, "Null", given)
+        disk.check_room(self._path)
+        # Rows are relied on only by a later statement: a commit, or the drop of a folded slot.
+        if not sql.startswith(f"INSERT INTO {name(self.site.data)}."):
+            self._check_writes()
+        if not sql.startswith("ALTER ") or sql.startswith(f"ALTER TABLE {table} DROP PARTITION "):
+            self._query(sql, "Null", given)
+            return
+        with disk.definition_kept(self._path, self._definition_file(table)):
+            self._query(sql, "Null", given)
+            self._check_writes()
 
     def everywhere(self, sql: str) -> list[pa.Table]:
         return [self.select(sql)]
@@ -80,6 +102,23 @@ class Embedded:
                     yield from (block.bytes() for block in blocks)
             else:
                 yield connection.query(sql, output_format).bytes()
+
+    def _definition_file(self, table: str) -> Path:
+        named = "concat('`', database, '`.`', name, '`')"
+        found = f"SELECT metadata_path FROM system.tables WHERE {named} = {text(table)}"
+        return Path(self._path, self._query(found, "RawBLOB", None).decode())
+
+    def _count_failed_writes(self) -> int:
+        return int(self._query(disk.FAILED_WRITES, "TSV", None))
+
+    def _check_writes(self) -> None:
+        if self._count_failed_writes() > self._failed_writes:
+            disk.stop_after_failed_write(self._path)
+
+    def _watch_merges(self) -> None:
+        while not self._closing.wait(disk.WATCH_SECONDS):
+            with suppress(Fatal, Unavailable):
+                self._check_writes()
 
     def _query(self, sql: str, output_format: str, given: pa.Table | None) -> bytes:
         with _translated():

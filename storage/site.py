@@ -14,7 +14,7 @@ DEFAULT_NAME = "binhouse"
 DURABLE = {
     "fsync_after_insert": 1,
     "fsync_part_directory": 1,
-    # A merge's sources are deleted at once, so what it wrote must be on disk too.
+    # A merge's sources are soon deleted, so what it wrote must be on disk too.
     "min_rows_to_fsync_after_merge": 1,
     "min_compressed_bytes_to_fsync_after_merge": 1,
     # Neither pays for itself on parts that are about to be merged.
@@ -100,9 +100,11 @@ class Site:
             # By UUID, so that a table never inherits from a dropped one of the same name.
             place = "'/clickhouse/tables/{uuid}/{shard}', '{replica}'"
             engine = f"ReplicatedReplacingMergeTree({', '.join(filter(None, (place, version)))})"
+        # chDB would delete a merge's sources at once. See `storage.disk`.
+        settings = self.known(DURABLE) | ({"old_parts_lifetime": 5} if self.embedded else {})
         return (
             f"CREATE TABLE {'IF NOT EXISTS ' * may_exist}{table}{self.on_cluster} ({columns})"
-            f" ENGINE = {engine} {layout} SETTINGS {sql.assignments(self.known(DURABLE))}"
+            f" ENGINE = {engine} {layout} SETTINGS {sql.assignments(settings)}"
         )
 
     def drop_table(self, table: str) -> str:

@@ -1,6 +1,7 @@
 """The faults. Each returns once it has struck and its cause has ended."""
 
 import os
+import resource
 import signal
 import time
 from collections.abc import Callable
@@ -112,6 +113,7 @@ def lose_on_server(rig):
 def fill_disk(rig):
     """Space that ClickHouse frees is taken too. Now and then sync is killed while there is none."""
     _stir(rig)
+    rig.witness.allows_errors = True
     ballast, log_size = rig.servers.small_disk / "ballast", len(rig.applier.log())
     spare = rig.chance.choice([0, 4096 * rig.chance.randrange(30)])
 
@@ -124,15 +126,28 @@ def fill_disk(rig):
         return "space" in rig.applier.log()[log_size:]
 
     try:
-        rig.wait_until(has_failed, "a write to fail")
+        rig.wait_until(has_failed, "a write to fail", rig.applier)
         until = time.monotonic() + rig.chance.uniform(0, 1)
-        rig.wait_until(lambda: has_failed() and time.monotonic() > until, "a moment")
-        if killed := rig.chance.random() < 0.3:
+        rig.wait_until(lambda: has_failed() and time.monotonic() > until, "a moment", rig.applier)
+        # It ends by itself if the disk filled up in the middle of a write.
+        assert rig.applier.process.poll() in (None, os.EX_IOERR)
+        if ended := rig.applier.process.poll() or rig.chance.random() < 0.3:
             rig.applier.kill()
     finally:
         ballast.unlink()
-    if killed:
+    if ended:
         rig.applier.start()
+
+
+def fail_writes(rig):
+    """As a quota or a failing disk would: with no warning, and in the middle of a file."""
+    _stir(rig)
+    rig.witness.allows_errors = True
+    process, longest = rig.applier.process, rig.chance.choice([0, 30, 100, 250])
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (longest, longest))
+    rig.wait_until(lambda: process.poll() is not None, "sync to stop", rig.applier)
+    assert process.returncode == os.EX_IOERR
+    _restart(rig.applier)
 
 
 def reject_table(rig):
@@ -216,6 +231,7 @@ FAULTS = (
     Fault("broker restart", 1.5, partial(restart_server, "broker"), ("kafka",)),
     Fault("ClickHouse restart", 5, partial(restart_server, "front"), ("http",)),
     FULL_DISK,
+    Fault("writes to disk fail", 4, fail_writes, _FOLDER),
     Fault("a table is rejected", 2, reject_table),
     Fault("second writer", 1, second_writer, ("direct", "http")),
     Fault("writer frozen for a moment", 2, freeze),

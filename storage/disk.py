@@ -1,0 +1,73 @@
+"""Keeps a folder whole when its disk is full or fails.
+
+chDB ignores a write that fails, and only counts it. The insert, merge or ALTER succeeds, and leaves
+a file that is cut short. So:
+
+1. Nothing is written while little room is left. That passes by itself.
+2. If a write fails all the same, the process ends at once, before anything relies on that write.
+   A merge's sources outlast it (`old_parts_lifetime`), and an orderly close would remove them.
+3. The next start finds the part broken and goes back to those sources. Definitions it cannot mend
+   by itself, so that is done here.
+"""
+
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NoReturn
+
+from changes.errors import Unavailable
+
+FAILED_WRITES = (
+    "SELECT sum(value) FROM system.events WHERE event = 'WriteBufferFromFileDescriptorWriteFailed'"
+)
+LEAST_ROOM = 32 << 20
+WATCH_SECONDS = 0.5
+
+_DEFINITIONS = ("metadata/*.sql", "store/*/*/*.sql", "store/*/*/mutation_*.txt")
+_KEPT = "binhouse.before-alter."
+
+log = logging.getLogger(__name__)
+
+
+def check_room(folder: str) -> None:
+    if (free := shutil.disk_usage(folder).free) < LEAST_ROOM:
+        raise Unavailable(
+            f"The disk of {folder} has {free >> 20} MB of space left. Free some, and sync goes on."
+        )
+
+
+def stop_after_failed_write(folder: str) -> NoReturn:
+    try:
+        log.error(
+            "A write to %s failed. Check the disk for space, quota and errors, and start again:"
+            " nothing that was committed is lost.",
+            folder,
+        )
+    finally:  # The log may be on the same disk.
+        os._exit(os.EX_IOERR)
+
+
+@contextmanager
+def definition_kept(folder: str, definition: Path) -> Iterator[None]:
+    """ALTER puts a new file in its place. A second name for the old one takes no room."""
+    kept = Path(folder, _KEPT + definition.name)
+    try:
+        kept.unlink(missing_ok=True)
+        kept.hardlink_to(definition)
+    except OSError as error:
+        raise Unavailable(f"Cannot write to {folder}: {error.strerror}.") from None
+    yield
+    kept.unlink()
+
+
+def mend_definitions(folder: Path) -> None:
+    """One that was new had no commit yet, or is a view. Start-up makes either again."""
+    for file in [file for pattern in _DEFINITIONS for file in folder.glob(pattern)]:
+        if not file.read_bytes().endswith(b"\n"):
+            if (kept := folder / (_KEPT + file.name)).exists():
+                kept.replace(file)
+            else:
+                file.unlink()
