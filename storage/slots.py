@@ -16,7 +16,7 @@ from typing import NamedTuple
 from changes.catalog import State, Table
 from changes.messages import VERSION
 from storage import sql, stored_table
-from storage.engine import OWN_QUERIES, Engine, rows, tuples
+from storage.engine import OWN_QUERIES, Engine, Rejected, rows, tuples
 
 LONGEST_GRACE_SECONDS = 60
 """A query that reaches a view for the first time after running this long may have to retry."""
@@ -46,6 +46,8 @@ class Slots:
         self._engine = engine
         self._open: dict[str, int] = {}
         self._committed: dict[str, list[_Slot]] = {}
+        self.unfoldable: dict[str, str] = {}
+        """Tables whose fold ClickHouse rejects, with the reasons. Their slots stay as they are."""
         self._chores: deque[_Chore] = deque()
         self._state = threading.Condition()
         self._folding = threading.Lock()
@@ -91,7 +93,9 @@ class Slots:
     def open(self, stored: str) -> int:
         """The slot of the coming commit. Waits while folding is far behind."""
         with self._state:
-            while len(self._committed.get(stored, ())) >= _MOST_SLOTS and not self._error:
+            while len(self._committed.get(stored, ())) >= _MOST_SLOTS:
+                if self._error or stored in self.unfoldable:
+                    break
                 self._state.wait()
             self.check()
             if stored not in self._open:
@@ -173,10 +177,16 @@ class Slots:
             with self._state:
                 slots = self._committed.get(stored, [])
                 numbers = [slot.number for slot in slots if slot.committed_at <= committed_before]
-            if not numbers:
+            if not numbers or stored in self.unfoldable:
                 return
             # Between the two a row is there twice, which FINAL does not show.
-            stored_table.fold(self._engine, stored, numbers)
+            try:
+                stored_table.fold(self._engine, stored, numbers)
+            except Rejected as error:
+                with self._state:
+                    self.unfoldable |= {stored: f"ClickHouse rejects its rows: {error!s:.500}"}
+                    self._state.notify_all()
+                return
             stored_table.drop_slots(self._engine, stored, numbers)
             with self._state:
                 del slots[: len(numbers)]

@@ -51,6 +51,8 @@ class Staging:
             self._slots.discard(stored)
 
     def write(self, messages: Sequence[Rows | Copied]) -> None:
+        if not self._slots.unfoldable.keys().isdisjoint(self.holdings.followed):
+            self.hold(dict(self._slots.unfoldable))
         copied = _by_table((m.stored, m.rows) for m in messages if isinstance(m, Copied))
         self._insert(copied, staged=False)
         for group in self._groups([m for m in messages if isinstance(m, Rows)]):
