@@ -18,6 +18,7 @@ from contextlib import suppress
 
 from changes.errors import Fatal, InUse, Unavailable
 from storage import sql
+from storage.engine import Rejected
 from storage.server.node import GIVEN, Busy, Node
 from storage.server.survey import WRITER
 from storage.site import Site
@@ -87,7 +88,8 @@ class Lease:
         while node.rows(f"SELECT count() FROM system.processes WHERE {earlier}")[0][0]:
             if time.monotonic() > deadline:
                 raise Unavailable(f"ClickHouse at {node.host} has yet to end the last run's work.")
-            node.ask(f"KILL QUERY WHERE {earlier} ASYNC")
+            with suppress(Rejected):  # They ended just now, and there is no query to kill.
+                node.ask(f"KILL QUERY WHERE {earlier} ASYNC")
             time.sleep(0.05)
 
     def keep(self, nodes: Sequence[Node]) -> None:
