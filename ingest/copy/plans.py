@@ -18,6 +18,7 @@ from ingest.shaping.listing import table_names
 from ingest.shaping.rules import Rules
 
 _SNAPSHOT_TRIES = 3
+_LONGEST_LOCK_SECONDS = 3
 _LOCK_TIMEOUT = 1205
 _MAY_NOT_LOCK = (1044, 1142)
 
@@ -100,6 +101,8 @@ def _begin_snapshot(server: Server, snapshot: Connection, names: Collection[Name
 
 @contextmanager
 def _locked(server: Server, locker: Connection, names: Collection[Name]) -> Iterator[None]:
+    # If we freeze or are cut off with the lock, MySQL ends the connection and lets writers go on.
+    locker.rows(f"SET wait_timeout = {_LONGEST_LOCK_SECONDS}")
     try:
         _lock(server, locker, names, "READ")
     except Postponed:
