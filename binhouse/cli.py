@@ -1,15 +1,28 @@
 """The command line. Each command imports what it needs, so that --help is quick."""
 
 import os
+import re
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from changes.errors import Fatal, Unavailable
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.TyperException as error:  # It quotes an argument that is out of place.
+            error.message = re.sub(r":(?!//).*@", ":***@", error.message, flags=re.DOTALL)
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Keeps MySQL mirrored in ClickHouse.",
     no_args_is_help=True,
     add_completion=False,
