@@ -31,6 +31,20 @@ def test_an_address_has_brokers_a_login_and_options():
     assert "s3cret" not in repr(address)
 
 
+def test_the_password_comes_from_the_address_or_else_the_environment(monkeypatch, tmp_path):
+    monkeypatch.setenv("BINHOUSE_KAFKA_PASSWORD", QUOTED)
+    assert parse("kafka://me@host/t").login.password == QUOTED
+    assert parse("kafka://me:own@host/t").login.password == "own"
+    assert parse("kafka://host/t").login is None
+    monkeypatch.delenv("BINHOUSE_KAFKA_PASSWORD")
+    monkeypatch.setenv("BINHOUSE_KAFKA_PASSWORD_FILE", str(tmp_path / "secret"))
+    (tmp_path / "secret").write_text(f"{PASSWORD}\n")
+    assert parse("kafka://me@host/t").login.password == PASSWORD
+    (tmp_path / "secret").write_bytes(b"\xe9")
+    with pytest.raises(Fatal, match="must be UTF-8"):
+        parse("kafka://me@host/t")
+
+
 @pytest.mark.parametrize(
     ("url", "fix"),
     [

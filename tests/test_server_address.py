@@ -7,8 +7,10 @@ import pytest
 
 from binhouse.targets import identity
 from changes.errors import Fatal
-from storage.server.address import PASSWORD, PASSWORD_FILE, Host, parse
+from storage.server.address import Host, parse
 from storage.server.routing import split
+
+PASSWORD, PASSWORD_FILE = "BINHOUSE_CLICKHOUSE_PASSWORD", "BINHOUSE_CLICKHOUSE_PASSWORD_FILE"
 
 
 @pytest.mark.parametrize(
@@ -56,7 +58,7 @@ def test_the_password_comes_from_the_address_or_else_the_environment(monkeypatch
     assert parse("clickhouse://me:s3%40cret@db").password == "s3@cret"
     assert parse("clickhouse://me@db").password == "from a variable"
     monkeypatch.setenv(PASSWORD_FILE, str(tmp_path / "secret"))
-    with pytest.raises(Fatal, match="Set one of them"):
+    with pytest.raises(Fatal, match="Unset one of them"):
         parse("clickhouse://me@db")
     monkeypatch.delenv(PASSWORD)
     with pytest.raises(Fatal, match="Cannot read the file"):

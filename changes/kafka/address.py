@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote
 
+from changes import passwords
 from changes.errors import Fatal
 
 FORM = "kafka://[user:password@]host:port[,host:port]/topic[?options]"
@@ -81,12 +82,16 @@ def _login(text: str | None, options: dict[str, str]) -> Login | None:
     if text is None and "sasl" not in options:
         return None
     user, _, password = (text or "").partition(":")
+    password = unquote(password) or passwords.text_from_environment(passwords.KAFKA)
     if not user or not password:
-        raise Fatal(f"SASL needs both a user and a password: {FORM}")
+        raise Fatal(
+            f"SASL needs both a user and a password: {FORM}."
+            f" The password can also be in {passwords.KAFKA} or {passwords.KAFKA}_FILE."
+        )
     mechanism = options.get("sasl", MECHANISMS[0]).upper()
     if mechanism not in MECHANISMS:
         raise Fatal(f"The option sasl must be one of: {', '.join(MECHANISMS).lower()}")
-    return Login(mechanism, unquote(user), unquote(password))
+    return Login(mechanism, unquote(user), password)
 
 
 def _tls(options: dict[str, str]) -> ssl.SSLContext | None:

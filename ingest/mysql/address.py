@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, unquote_to_bytes, urlsplit
 
+from changes import passwords
 from changes.errors import Fatal
-from ingest.mysql.password import password_from_environment
 
 _FORM = (
     "Write it as mysql://user:password@host:port/database,"
@@ -58,7 +58,8 @@ def parse_address(url: str) -> Address:
         host=parts.hostname or "",
         port=port,
         user=unquote(parts.username or ""),
-        password=unquote_to_bytes(parts.password or "") or password_from_environment(),
+        password=unquote_to_bytes(parts.password or "")
+        or passwords.from_environment(passwords.MYSQL),
         database=database,
         ssl_mode=ssl_mode,
         ssl_context=_ssl_context(ssl_mode, options),

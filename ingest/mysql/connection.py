@@ -11,10 +11,10 @@ from typing import Any, Self
 
 import pymysql
 
+from changes import passwords
 from changes.errors import Fatal, Unavailable
 from changes.schema import Name
 from ingest.mysql.address import Address
-from ingest.mysql.password import FILE_VARIABLE, PASSWORD_VARIABLE
 
 # Whatever the server's defaults are, values must come unpadded, in UTC, and all of them.
 _SESSION = (
@@ -189,7 +189,7 @@ class Connection:
                 raise Fatal(
                     f"MySQL at {self.address} refused the login: {message}. Check the user, any"
                     " TLS that it requires, and the password, which comes from the address,"
-                    f" {PASSWORD_VARIABLE} or {FILE_VARIABLE}."
+                    f" {passwords.MYSQL} or {passwords.MYSQL}_FILE."
                 ) from None
             # PyMySQL raises RuntimeError for a method that needs a library which is not there.
             if code == _UNKNOWN_LOGIN_METHOD or isinstance(error, RuntimeError):

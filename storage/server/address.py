@@ -1,19 +1,17 @@
 """clickhouse[s]://[user[:password]@]host[:port][,host[:port]][/name][?options]"""
 
-import os
 import re
 import ssl
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote
 
+from changes import passwords
 from changes.errors import Fatal
 from storage.site import DEFAULT_NAME
 
 FORM = "clickhouse[s]://user:password@host:port[/name][?options]"
 OPTIONS = ("cluster", "secure", "tls_ca")
-PASSWORD, PASSWORD_FILE = "BINHOUSE_CLICKHOUSE_PASSWORD", "BINHOUSE_CLICKHOUSE_PASSWORD_FILE"
 
 _SCHEMES = ("clickhouse://", "clickhouses://", "https://")
 _URL = re.compile(
@@ -77,7 +75,7 @@ def parse(url: str) -> Address:
         hosts,
         _name(found["name"]),
         unquote(user) or "default",
-        unquote(password) or _password_from_environment(),
+        unquote(password) or passwords.text_from_environment(passwords.CLICKHOUSE),
         secure,
         options.get("tls_ca"),
         options.get("cluster", ""),
@@ -110,14 +108,3 @@ def _check_authority(path: str, secure: bool) -> None:
         ssl.create_default_context(cafile=path)
     except OSError as error:
         raise Fatal(f"Cannot load tls_ca={path}: {error}. Give a PEM file.") from None
-
-
-def _password_from_environment() -> str:
-    password, path = os.environ.get(PASSWORD, ""), os.environ.get(PASSWORD_FILE)
-    if password and path:
-        raise Fatal(f"Both {PASSWORD} and {PASSWORD_FILE} are set. Set one of them.")
-    try:
-        return Path(path).read_text("utf-8").rstrip("\r\n") if path else password
-    except (OSError, UnicodeError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-        raise Fatal(f"Cannot read the file that {PASSWORD_FILE} names: {reason}.") from None

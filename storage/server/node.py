@@ -14,9 +14,10 @@ from clickhouse_connect.driver.external import ExternalData
 from clickhouse_connect.driver.httputil import all_managers, get_pool_manager
 from urllib3.exceptions import HTTPError
 
+from changes import passwords
 from changes.errors import Fatal, Unavailable
 from storage.engine import failure, tuples
-from storage.server.address import PASSWORD, Address, Host
+from storage.server.address import Address, Host
 
 GIVEN = "given"
 
@@ -145,7 +146,7 @@ class Node:
         if code in _BAD_LOGIN:
             return Fatal(
                 f"{server} does not accept the user {self._user} with this password."
-                f" Give the right one in the address or in {PASSWORD}."
+                f" Give the right one in the address or in {passwords.CLICKHOUSE}."
             )
         if code in _NOT_ALLOWED:
             return Fatal(f"{server} does not let the user {self._user} do this: {meaning}")
