@@ -107,6 +107,49 @@ def query(
 
 
 @app.command()
+def status(
+    target: Annotated[
+        str,
+        typer.Argument(
+            metavar="TARGET", help="What sync writes to, or the http://host:port of its --listen"
+        ),
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+) -> None:
+    """Show the lag, each table's state and the last error.
+
+    \b
+    Examples:
+      binhouse status ./store
+      binhouse status http://localhost:9440 --json
+    """
+    from binhouse.status import run_status
+
+    run_status(target, as_json)
+
+
+@app.command()
+def doctor(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="What sync would read")],
+    target: Annotated[
+        str | None, typer.Argument(metavar="[TARGET]", help="What sync would write to")
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """List every problem with its fix, and the DDL that sync would run.
+
+    It changes nothing. Exits with 1 if sync would stop, or hold a table.
+
+    \b
+    Example:
+      binhouse doctor mysql://reader:secret@db:3306/shop ./store
+    """
+    from binhouse.doctor.command import run_doctor
+
+    raise typer.Exit(run_doctor(source, target, config))
+
+
+@app.command()
 def verify(
     source: Annotated[
         str, typer.Argument(metavar="SOURCE", help="mysql://user:password@host:port/db")

@@ -1,6 +1,6 @@
 """Where a target stands, as any reader can find out."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import pyarrow as pa
 
@@ -10,6 +10,7 @@ from changes.errors import Fatal
 from changes.messages import Commit
 from changes.schema import Name
 from storage import books
+from storage.engine import Engine
 from storage.holdings import Holdings
 from storage.site import Site
 
@@ -50,9 +51,17 @@ class _Selecting(NamedTuple):
         columns = [c.cast(pa.binary()) if c.type == pa.string() else c for c in table.columns]
         return pa.table(columns, names=table.column_names)
 
+    def everywhere(self, sql: str) -> list[pa.Table]:
+        return [self.select(sql)]
+
+
+def as_engine(read: Reader, site: Site) -> Engine:
+    """It can only select, and sees one shard."""
+    return cast(Engine, _Selecting(read, site))
+
 
 def read_standing(read: Reader, site: Site) -> Standing:
-    last = books.read_last(_Selecting(read, site))  # type: ignore[arg-type]
+    last = books.read_last(as_engine(read, site))
     if last is None:
         raise Fatal("Nothing was ever committed to this target. Run binhouse sync first.")
     return Standing(last.commit, last.holdings)
