@@ -200,6 +200,26 @@ def resync(
 
 
 @app.command()
+def purge(
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="What sync stores into")],
+    tables: Annotated[
+        list[str] | None, typer.Argument(metavar="[TABLE]...", help="By default, all of them")
+    ] = None,
+) -> None:
+    """Remove deleted rows, old values and history from disk now, also while sync runs.
+
+    \b
+    Example:
+      binhouse purge ./store shop.customers
+    """
+    from binhouse.logs import start_logging
+    from binhouse.purge import run_purge
+
+    start_logging()
+    raise typer.Exit(run_purge(target, tables or []))
+
+
+@app.command()
 def demo(
     seconds: Annotated[float, typer.Option(min=1, help="How long the shop trades.")] = 10,
 ) -> None:

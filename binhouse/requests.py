@@ -120,7 +120,7 @@ def run_resync(target: str, tables: Sequence[str]) -> int:
     """`binhouse resync`. With no tables, all of them. Returns the exit code."""
     with open_reader(target) as read:
         known = {str(name): name for name in read_standing(read, site_of(target)).names()}
-    chosen = [_named(table, known) for table in tables] or list(known.values())
+    chosen = [named(table, known) for table in tables] or list(known.values())
     undone = read_again(target, dict.fromkeys(chosen), "binhouse resync asked for it")
     for name in chosen:
         if name in undone:
@@ -130,7 +130,7 @@ def run_resync(target: str, tables: Sequence[str]) -> int:
     return 1 if undone else 0
 
 
-def _named(text: str, known: dict[str, Name]) -> Name:
+def named(text: str, known: dict[str, Name]) -> Name:
     found = [name for full, name in known.items() if text in (full, name.table)]
     if len(found) != 1:
         hint = suggestion(text, known)

@@ -113,7 +113,7 @@ def _source(
 def _target(origin: str, destination: str, stack: ExitStack) -> tuple[Target, Inbox, Engine | None]:
     if not destination.startswith("kafka://"):
         store, engine = targets.open_store(destination, stack)
-        return store, Requests(engine), engine
+        return store, Requests(engine, store.purge), engine
     if not origin.startswith("mysql://"):
         raise Fatal("A topic can be filled only straight from MySQL.")
     from changes.kafka.target import KafkaTarget

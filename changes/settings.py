@@ -47,7 +47,12 @@ class Settings:
     @property
     def needs_old_rows(self) -> bool:
         """If so, each UPDATE is sent as a pair, and rows are never repaired one by one."""
-        return bool(self.order_by or self.partition_by or self.history_days or self.rollups)
+        return bool(self.order_by or self.partition_by or self.needs_journal)
+
+    @property
+    def needs_journal(self) -> bool:
+        """If so, every old and new row counts, also one that the same commit changes again."""
+        return bool(self.history_days or self.rollups)
 
     @property
     def expressions(self) -> list[str]:

@@ -19,6 +19,8 @@ SETTINGS = {
     "deduplicate_insert": "disable",
     "insert_deduplicate": 0,
     "insert_null_as_default": 0,
+    "optimize_on_insert": 1,
+    "max_partitions_per_insert_block": 0,
     "min_insert_block_size_bytes": 128 << 20,
     # A table may have thousands of columns, and a default may be long.
     "max_query_size": 64 << 20,
@@ -66,12 +68,12 @@ class Engine(Reading, Protocol):
         """Raise `Unavailable` if it is time to begin again."""
 
     def run(self, sql: str) -> None:
-        """A CREATE or a DROP, as `site` writes them."""
+        """A CREATE or a DROP, as `site` writes them, or another statement for any one server."""
 
     def write(
         self, table: str, sql: str, given: pa.Table | None = None, key: Sequence[str] = ()
     ) -> None:
-        """An INSERT, ALTER or TRUNCATE of `table`, on each shard.
+        """An INSERT, ALTER, OPTIMIZE or TRUNCATE of `table`, on each shard.
 
         A shard gets those given rows whose `key` columns belong to it, or all if there is no key.
         An insert may be done in pieces, and repeated.

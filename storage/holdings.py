@@ -42,8 +42,11 @@ class Holdings:
             table.name: self.held[table.stored] for table in followed if table.stored in self.held
         }
 
-    def following(self, catalog: Catalog, also_held: dict[str, str]) -> "Holdings":
-        """The holdings under the next catalog, or under the same one with more tables held."""
+    def following(self, catalog: Catalog, also_held: dict[str, str], as_of: float) -> "Holdings":
+        """The holdings under the next catalog, or under the same one with more tables held.
+
+        `as_of` is that of the last commit, at which a table that is now held stays.
+        """
         held = {s: reason for s, reason in (also_held | self.held).items() if s in catalog.tables}
         _hold_descendants(catalog, held)
         kept = {}
@@ -56,8 +59,9 @@ class Holdings:
                         shown_as=table.settings.shown_as,
                         origin_column=table.settings.origin_column,
                     )
+                    since = last.since if last.state is State.FROZEN else as_of
                     kept[last.stored] = replace(
-                        last, name=table.name, state=State.FROZEN, settings=settings
+                        last, name=table.name, state=State.FROZEN, since=since, settings=settings
                     )
         return Holdings(catalog, held, kept)
 

@@ -21,6 +21,9 @@ DURABLE = {
     "auto_statistics_types": "",
     "enable_adaptive_codec_selection": 0,
     "min_level_for_wide_part": 1,
+    # By default a server keeps replaced parts for eight minutes, which a purge would wait for.
+    "old_parts_lifetime": 5,
+    "allow_nullable_key": 1,
 }
 
 # A reader's own settings must not change what FINAL means. Under readonly = 1 a view's SETTINGS
@@ -30,6 +33,17 @@ READER_SETTINGS = {
     "apply_prewhere_after_final": 0,
     "use_skip_indexes_if_final_exact_mode": 1,
 }
+
+PRUNING = {"defer_partition_pruning_after_final": 0}
+"""Safe for a table with `partition_by`: see `storage.arrangement`."""
+
+DEDUPLICATION = {
+    "insert_deduplicate": 1,
+    "deduplicate_blocks_in_dependent_materialized_views": 1,
+    "deduplicate_insert": "enable",
+    "deduplicate_insert_select": "force_enable",
+}
+"""For an insert with a token of its own."""
 
 _AS_NUMBER = {Kind.DATE: "int", Kind.DATETIME: "bigint", Kind.TIMESTAMP: "bigint"}
 
@@ -62,6 +76,18 @@ class Site:
         return f"{self.books}_versions"
 
     @property
+    def rollups(self) -> str:
+        return f"{self.books}_rollups"
+
+    @property
+    def history(self) -> str:
+        return f"{self.books}_history"
+
+    @property
+    def own_databases(self) -> set[str]:
+        return {self.books, self.data, self.versions, self.rollups, self.history}
+
+    @property
     def on_cluster(self) -> str:
         return f" ON CLUSTER {sql.name(self.cluster)}" if self.cluster else ""
 
@@ -70,6 +96,10 @@ class Site:
 
     def table(self, stored: str) -> str:
         return sql.name(self.data, stored)
+
+    def parts_of(self, stored: str) -> str:
+        """A condition for `system.parts` and its like."""
+        return f"database = {sql.text(self.data)} AND table = {sql.text(stored)}"
 
     def known(self, settings: Mapping[str, object]) -> dict[str, object]:
         return {name: v for name, v in settings.items() if name not in self.unknown_settings}
@@ -114,6 +144,13 @@ class Site:
     def create_view(self, view: str, text: str) -> str:
         """It shows the shard that it is read on. `text` is all that follows its name."""
         return f"CREATE OR REPLACE VIEW {view}{self.on_cluster} {text}"
+
+    def create_sink(self, table: str, columns: str, comment: str) -> str:
+        """It keeps no rows, and only passes them on to materialized views."""
+        return (
+            f"CREATE OR REPLACE TABLE {table}{self.on_cluster} ({columns}) ENGINE = Null"
+            f" COMMENT {sql.text(comment)}"
+        )
 
     def create_union(self, view: str, of_shard: str, comment: str) -> str:
         """What the view `of_shard`, in the database of stored tables, shows on all shards."""

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from changes.catalog import State, Table
 from changes.messages import VERSION
 from storage import sql, stored_table
+from storage.arrangement import FIRST_OWN_PARTITION, SLOT
 from storage.engine import OWN_QUERIES, Engine, Rejected, rows, tuples
 
 LONGEST_GRACE_SECONDS = 60
@@ -61,21 +62,23 @@ class Slots:
         staged = rows(
             self._engine,
             "SELECT DISTINCT table FROM system.parts"
-            f" WHERE database = {sql.text(site.data)} AND active AND partition_id != '0'",
+            f" WHERE database = {sql.text(site.data)} AND active"
+            f" AND toUInt64OrZero(partition_id) BETWEEN 1 AND {FIRST_OWN_PARTITION - 1}",
         )
-        for table in (tables[stored.decode()] for (stored,) in set(staged)):
+        for stored in {name.decode() for (name,) in staged}:
+            table = tables[stored]
             found = rows(
                 self._engine,
-                f"SELECT {stored_table.SLOT} AS slot, max({VERSION})"
-                f" FROM {site.table(table.stored)} WHERE slot != 0 GROUP BY slot",
+                f"SELECT {SLOT} AS slot, max({VERSION})"
+                f" FROM {site.table(stored)} WHERE slot != 0 GROUP BY slot",
             )
             # A snapshot's changes are staged, under their old versions, only as it goes live.
             covered = 0 if table.state is State.COPYING and table.snapshot else watermark
             uncommitted = {slot for slot, version in found if version > covered}
             if uncommitted:
-                stored_table.drop_slots(self._engine, table.stored, uncommitted)
+                stored_table.drop_slots(self._engine, stored, uncommitted)
             if kept := {slot for slot, _ in found} - uncommitted:
-                self._committed[table.stored] = [_Slot(n, time.monotonic()) for n in kept]
+                self._committed[stored] = [_Slot(n, time.monotonic()) for n in kept]
         self._thread.start()
 
     def close(self) -> None:
@@ -107,12 +110,14 @@ class Slots:
         if stored in self._open:
             stored_table.drop_slots(self._engine, stored, [self._open.pop(stored)])
 
-    def commit(self) -> None:
+    def commit(self) -> set[str]:
+        """Returns the tables that were written."""
         with self._state:
             for stored, number in self._open.items():
                 self._committed.setdefault(stored, []).append(_Slot(number, time.monotonic()))
-            self._open = {}
+            written, self._open = set(self._open), {}
             self._state.notify_all()
+        return written
 
     def retire(self, stored: str) -> None:
         """Drop a table once no query from before now is running."""

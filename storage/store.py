@@ -11,6 +11,7 @@ cross partitions. So:
 """
 
 import logging
+from collections.abc import Collection
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -21,16 +22,18 @@ from changes.errors import Fatal, Unavailable
 from changes.messages import Commit, Copied, Joined, Message, Progress, Rewind, Rows, message_bytes
 from changes.plain import pack_commit
 from changes.schema import Name
-from storage import books, layout
+from storage import books, family, layout
 from storage.engine import Engine
 from storage.holdings import Holdings
 from storage.resolve.spool import Spool
 from storage.slots import Slots
 from storage.staging import Staging
+from storage.upkeep import Purged, Upkeep
 
 _BATCH_BYTES = 96 << 20
 _SHORTEST_FLUSH_INTERVAL, _LONGEST_FLUSH_INTERVAL = 0.05, 2
 _FREE_SLOTS = 6
+_IDLE_COMMIT_SECONDS = 10
 _MISSED = "this target joined the stream after the table's start"
 
 log = logging.getLogger(__name__)
@@ -45,6 +48,9 @@ class Views(Protocol):
 
     def show(self, holdings: Holdings, watermark: int) -> list[str]:
         """Make the views match. Returns statements to run once no older query is running."""
+
+    def feed(self, changed: Collection[str], watermark: int) -> None:
+        """Pass committed changes on to users' materialized views. `changed` are stored names."""
 
 
 class _Buffer:
@@ -90,8 +96,14 @@ class Store:
         layout.remove_strays(self._engine, holdings)
         self._spool = Spool(self._engine)
         self._spool.recover(holdings, watermark)
-        self._slots.recover(holdings.tables, watermark)
-        self._staging = Staging(self._engine, self._slots, self._spool, holdings)
+        self._slots.recover(family.owners(holdings.tables.values()), watermark)
+        self._views.feed((), watermark)
+        self._upkeep = Upkeep(self._engine, self._slots, lambda: self._last)
+        self._workers.callback(self._upkeep.close)
+        self._staging = Staging(
+            self._engine, self._slots, self._spool, holdings, self._upkeep.written
+        )
+        self._staging.as_of = self._last.commit.as_of if self._last else 0
         self._workers.callback(self._staging.close)
         self._whole, self._open = _Buffer(), _Buffer()
         """Messages that a commit has followed, and those since."""
@@ -122,19 +134,27 @@ class Store:
         self._slots.check()
         commit, self._commit = self._commit, None
         if commit is None or self._changes_nothing(commit):
+            if self._last:
+                self._views.feed((), self._last.commit.version)
             return
         before = self._last.holdings if self._last else Holdings()
         self._staging.write(self._whole.take())
         if self._catalog:
-            self._change_catalog(self._catalog)
+            self._change_catalog(self._catalog, commit.as_of)
         holdings, self._catalog, self._spilled = self._staging.holdings, None, False
         self._last = books.write(self._engine, self._last, commit, holdings)
-        self._slots.commit()
+        changed, self._staging.as_of = self._slots.commit(), commit.as_of
         if holdings is not before:
             for statement in self._views.show(holdings, commit.version):
                 self._slots.later(partial(self._engine.run, statement))
             layout.retire(self._engine, self._slots, before, holdings)
             self._spool.forget_all_but(holdings)
+        self._views.feed(changed, commit.version)
+
+    def purge(self, names: Collection[Name]) -> Purged:
+        """Begins to remove from disk what the last commit does not show."""
+        assert self._last
+        return self._upkeep.purge(self._last, names)
 
     def wanted_copies(self) -> dict[Name, str]:
         return self._last.holdings.wanted_copies() if self._last else {}
@@ -142,6 +162,7 @@ class Store:
     def close(self) -> None:
         """Leaves the store at its quickest to read, if it can."""
         if self._recovered:
+            self._upkeep.close()
             self._slots.close()
             with suppress(Unavailable):
                 self._slots.tidy(everything=True)
@@ -161,6 +182,8 @@ class Store:
         if self._last is None or self._whole.messages or self._catalog or self._spilled:
             return False
         last = self._last.commit
+        if not self._engine.site.embedded and commit.as_of > last.as_of + _IDLE_COMMIT_SECONDS:
+            return False  # On a server, the books are all that `status` has to go by.
         return pack_commit(replace(commit, version=last.version, as_of=last.as_of)) == pack_commit(
             last
         )
@@ -176,7 +199,7 @@ class Store:
         self.recover()
         self._catalog = joined
 
-    def _change_catalog(self, change: Catalog | Joined) -> None:
+    def _change_catalog(self, change: Catalog | Joined, as_of: float) -> None:
         """All that may come before the commit: nothing here alters what a reader sees."""
         catalog = change.catalog if isinstance(change, Joined) else change
         missed = {}
@@ -190,10 +213,12 @@ class Store:
             }:
                 self._staging.catch_up(snapshot)
         before = self._staging.holdings
-        holdings = before.following(catalog, missed)
+        holdings = before.following(catalog, missed, self._staging.as_of)
         self._views.check(holdings)
         with self._slots.paused():
-            rejected = layout.extend(self._engine, before, holdings)
+            rejected = layout.extend(self._engine, before, holdings, as_of)
         for stored, reason in rejected.items():
             log.error("%s is held: %s", catalog.tables[stored].name, reason)
-        self._staging.use(before.following(catalog, missed | rejected) if rejected else holdings)
+        if rejected:
+            holdings = before.following(catalog, missed | rejected, self._staging.as_of)
+        self._staging.use(holdings)

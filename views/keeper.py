@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import xxhash
@@ -14,9 +15,16 @@ from storage import sql
 from storage.engine import Engine, rows, tuples
 from storage.holdings import Holdings
 from storage.site import Site
-from views import current, shared
+from views import current, feeds, history, rollups, shared
+
+MARK = "Made by "
+"""How the comment of each view begins."""
 
 _ON_SHARD = "_on_shard"
+
+
+_Writer = Callable[[Site, Sequence[Table], int], current.Text]
+"""Takes the earliest watermark at which the view may be read."""
 
 
 class _Made(NamedTuple):
@@ -26,8 +34,7 @@ class _Made(NamedTuple):
 
 
 class _Source(NamedTuple):
-    text: Callable[[Site, Sequence[Table], int], current.Text]
-    """Takes the earliest watermark at which the view may be read."""
+    text: _Writer
     tables: tuple[Table, ...]
 
 
@@ -42,14 +49,16 @@ class ViewKeeper:
     @property
     def _mark(self) -> str:
         """Names the store, as several may share a server."""
-        return f"Made by {self._engine.site.books}: "
+        return f"{MARK}{self._engine.site.books}: "
 
     def reload(self) -> None:
         self._made, self._inner, self._sources = {}, set(), {}
+        self._feeds = feeds.Feeds(self._engine)
+        self._with_history: list[Table] = []
         data = self._engine.site.data
         answers = self._engine.everywhere(
             "SELECT database, name, comment FROM system.tables"
-            " WHERE engine IN ('View', 'Distributed')"
+            " WHERE engine IN ('View', 'Distributed', 'Null')"
             f" AND (startsWith(comment, {sql.text(self._mark)}) OR database = {sql.text(data)})",
         )
         found = Counter(view for answer in answers for view in tuples(answer))
@@ -65,7 +74,7 @@ class ViewKeeper:
     def check(self, holdings: Holdings) -> None:
         new = {t.view for t in holdings.tables.values() if t.takes_changes} - self._made.keys()
         site = self._engine.site
-        reserved = {site.books, site.data, site.versions, "system", "information_schema"}
+        reserved = {*site.own_databases, "system", "information_schema"}
         for database in {name.database for name in new}:
             if database.lower() in reserved:
                 raise Fatal(
@@ -95,7 +104,11 @@ class ViewKeeper:
             self._engine.run(site.drop_view(sql.name(*name)))
             del self._made[name]
         self._sources = wanted
+        self._with_history = [t for t in holdings.shown.values() if t.settings.history_days]
         return self._drop_unused_inner_views({table.stored for table in holdings.shown.values()})
+
+    def feed(self, changed: Collection[str], watermark: int) -> None:
+        self._feeds.catch_up(self._with_history, changed, watermark)
 
     def _wanted(self, holdings: Holdings) -> dict[Name, _Source]:
         site, tables = self._engine.site, holdings.tables.values()
@@ -113,6 +126,10 @@ class ViewKeeper:
         for table in tables:
             if table.state is not State.COPYING:
                 wanted[_versions_name(site, table)] = _Source(current.versions_view, (table,))
+        for table in holdings.shown.values():
+            wanted |= {
+                name: _Source(text, (table,)) for name, text in _derived(site, table).items()
+            }
         return wanted
 
     def _make(self, name: Name, source: _Source, watermark: int) -> None:
@@ -120,7 +137,7 @@ class ViewKeeper:
         fingerprint = xxhash.xxh64_hexdigest(repr(source.text(site, source.tables, 0)).encode())
         if name in self._made and self._made[name].fingerprint == fingerprint:
             return
-        text, inner = source.text(site, source.tables, watermark)
+        text, inner, is_sink = source.text(site, source.tables, watermark)
         stem = next(iter(inner), f"{source.tables[0].stored}_versions_from_{watermark}")
         if site.shards > 1:
             inner[stem + _ON_SHARD] = text
@@ -128,7 +145,9 @@ class ViewKeeper:
             self._engine.run(site.create_view(site.table(inner_name), inner_text))
             self._inner.add(inner_name)
         view, comment = sql.name(*name), self._mark + " ".join([fingerprint, *inner])
-        if site.shards > 1:
+        if is_sink:
+            self._engine.run(site.create_sink(view, text, comment))
+        elif site.shards > 1:
             self._engine.run(site.create_union(view, stem + _ON_SHARD, comment))
         else:
             self._engine.run(site.create_view(view, f"{text} COMMENT {sql.text(comment)}"))
@@ -140,12 +159,36 @@ class ViewKeeper:
         site, later = self._engine.site, []
         for inner in self._inner - {name for made in self._made.values() for name in made.inner}:
             statement = site.drop_view(site.table(inner))
-            if re.sub(rf"_from_\d+({_ON_SHARD})?$", "", inner) in shown:
+            if (
+                re.sub(
+                    rf"(_rollup\d+|_changes|_as_of|_periods)?_from_\d+({_ON_SHARD})?$", "", inner
+                )
+                in shown
+            ):
                 self._engine.run(statement)
             else:
                 later.append(statement)
             self._inner.remove(inner)
         return later
+
+
+def _derived(site: Site, table: Table) -> dict[Name, _Writer]:
+    found = {
+        Name(site.rollups, f"{table.name}.{rollup.name}"): _rollup_writer(number)
+        for number, rollup in enumerate(table.settings.rollups)
+    }
+    if table.settings.history_days:
+        found[Name(site.history, str(table.name))] = history.changes
+        found[history.as_of_name(site, table)] = history.as_of
+        found[Name(site.history, f"{table.name}.periods")] = history.periods
+        found[feeds.name_of(site, table)] = history.feed
+    return found
+
+
+@cache
+def _rollup_writer(number: int) -> _Writer:
+    """The same object each time, so that sources can be compared."""
+    return partial(rollups.view, number)
 
 
 def _versions_name(site: Site, table: Table) -> Name:

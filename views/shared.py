@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from changes.catalog import State, Table
 from changes.schema import Column, Kind, Name
-from storage import sql
+from storage import overrides, sql, values
 from storage.site import Site
-from views import values
 
 _WHOLE = {Kind.INTEGER, Kind.YEAR, Kind.BIT}
 _MOST_DIGITS = 76
@@ -41,17 +40,19 @@ def columns(site: Site, members: Sequence[Table], source: str) -> dict[str, tupl
     for name in dict.fromkeys(name for own in owned for name in own):
         each = [own.get(name) for own in owned]
         present = [(t, c) for t, c in zip(members, each, strict=True) if c]
-        types = {values.shown_type(site, column) for _, column in present}
+        types = {shown_type(site, table, column) for table, column in present}
         common = min(types)
         if len(types) > 1 or None in each:
-            nullable = None in each or any("Nullable(" in each_type for each_type in types)
+            nullable = None in each or any(
+                "Nullable(" in values.shown_type(site, c) for _, c in present
+            )
             common = _holding_all(site, [column for _, column in present])
             common = f"Nullable({common})" if nullable else common
         found[present[0][1].name] = (
             common,
             [
-                _converted(site, column, common, source) if column else f"CAST(NULL AS {common})"
-                for column in each
+                _converted(site, table, column, common, source)
+                for table, column in zip(members, each, strict=True)
             ],
         )
     if origin := members[0].settings.origin_column:
@@ -62,9 +63,17 @@ def columns(site: Site, members: Sequence[Table], source: str) -> dict[str, tupl
     return found
 
 
-def _converted(site: Site, column: Column, common: str, source: str) -> str:
+def shown_type(site: Site, table: Table, column: Column) -> str:
+    return overrides.of(table).get(column.stored) or values.shown_type(site, column)
+
+
+def _converted(site: Site, table: Table, column: Column | None, common: str, source: str) -> str:
+    if column is None:
+        return f"CAST(NULL AS {common})"
     value = values.shown(site, column, source)
-    return value if values.shown_type(site, column) == common else f"CAST({value} AS {common})"
+    if shown_type(site, table, column) == common:
+        return value
+    return f"CAST({overrides.as_in_mysql(table, column, value)} AS {common})"
 
 
 def _holding_all(site: Site, columns: Sequence[Column]) -> str:

@@ -2,6 +2,7 @@
 
 import tempfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -30,14 +31,22 @@ class _Recorder:
     def run(self, sql: str) -> None:
         self.statements.append(sql)
 
+    def write(self, table: str, sql: str) -> None:
+        """Rows are no part of a definition."""
+
     def select(self, sql: str, given: None = None) -> pa.Table:
         return pa.table({})
 
 
 def statements(catalog: Catalog, site: Site) -> list[str]:
-    recorder, holdings = _Recorder(site), Holdings(catalog)
+    """But for those of rollups, whose types only an engine can work out."""
+    tables = {
+        stored: replace(table, settings=replace(table.settings, rollups=()))
+        for stored, table in catalog.tables.items()
+    }
+    recorder, holdings = _Recorder(site), Holdings(replace(catalog, tables=tables))
     engine = cast(Engine, recorder)
-    layout.extend(engine, Holdings(), holdings)
+    layout.extend(engine, Holdings(), holdings, 0)
     ViewKeeper(engine).show(holdings, 1)
     return recorder.statements
 

@@ -101,11 +101,12 @@ class Events:
     def last_commit_time(self) -> float | None:
         """By the server's clock. Only MySQL's GTID events have more than the statement's start."""
         gtids = np.flatnonzero(self.roles == Role.GTID.value)[-1:].tolist()
-        if not gtids:
-            return None
-        event = self.event(gtids[-1])
+        return self.commit_time(gtids[-1]) if gtids else None
+
+    def commit_time(self, gtid: int) -> float:
+        event = self.event(gtid)
         if event[layout.TYPE_AT] not in (layout.GTID, layout.ANONYMOUS_GTID):
-            return self.timestamp(gtids[-1])
+            return self.timestamp(gtid)
         return int.from_bytes(event[_COMMIT_TIME_AT:][:7], "little") % (1 << 55) / 1e6
 
     def query(self, index: int) -> Query:

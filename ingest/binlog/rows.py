@@ -16,6 +16,7 @@ from changes.links import links_by_parent, referenced_columns
 from changes.messages import FLAGS, ROW, SIGN, VERSION, Flag, Presence
 from changes.schema import Kind, Name
 from ingest.binlog.events import Events
+from ingest.binlog.stamps import Stamper
 from ingest.binlog.table_map import BODY_AT, column_widths, mapped_name
 from ingest.columns import MOST_CELLS, ColumnBuilders, Encoding
 from ingest.json_diff import json_edits
@@ -56,6 +57,9 @@ class RowDecoder:
         self._server = server
         self._followed = catalog.followed
         self._links = links_by_parent(catalog.followed.values())
+        with_history = {name for name, t in self._followed.items() if t.settings.history_days}
+        self._stamped = with_history and with_history | self._links.keys()
+        self._stamper = Stamper()
         self._names: dict[bytes, Name] = {}
         self._readers: dict[bytes, _Reader] = {}
 
@@ -82,6 +86,8 @@ class RowDecoder:
         self, events: Events, survey: dict[Name, tuple[bytes, Int64s]], last_version: int
     ) -> Iterator[Batch]:
         work = []
+        if self._stamped:
+            self._stamper.take(events)
         counts, cells = np.zeros((2, len(events)), np.int64)
         for name, (body, chosen) in survey.items():
             if name in self._followed:
@@ -111,7 +117,10 @@ class RowDecoder:
                         events.cells, chosen, first_versions, reader.layout, images
                     )
                     with _blaming(reader.table.name):
-                        tables[reader.table.stored] = _table(reader, events.data, images, rows)
+                        decoded = _table(reader, events.data, images, rows)
+                    if reader.table.name in self._stamped:
+                        decoded = self._stamper.stamped(decoded, chosen, counts[chosen])
+                    tables[reader.table.stored] = decoded
             if tables:
                 yield Batch(tables, int(last_versions[end - 1]))
 
@@ -199,6 +208,7 @@ def _check_partial_images(table: Table, absent: NDArray[np.bool_], marks: Bytes)
                 " binlog_row_image = FULL avoids this"
             )
     in_ranges = table.state is State.COPYING and not table.snapshot
-    if in_ranges and absent[:, old & (operations == kernels.UPDATE)].any():
+    looked_up = old if table.settings.needs_old_rows else old & (operations == kernels.UPDATE)
+    if in_ranges and absent[:, looked_up].any():
         reason = "a partial row image came while it was being copied"
         raise Stale({table.name: Wait(reason, needs_snapshot=True)})

@@ -14,11 +14,12 @@ from typing import NamedTuple
 from changes.errors import TableFault
 from changes.json_edits import apply_edits
 from changes.links import PRINTABLE, UUID, Link, collated, ignores_case
-from changes.messages import Presence
+from changes.messages import Flag, Presence
 from changes.schema import Action
+from storage.arrangement import column_names
 from storage.resolve.shape import Row, Shape
-from storage.stored_table import column_names
 
+_PAIRED = Flag.PAIRED.value
 _UUID, _PRINTABLE = re.compile(UUID.encode()), re.compile(PRINTABLE.encode())
 
 
@@ -50,6 +51,13 @@ class Trigger(NamedTuple):
     foreign_key: str
     old: Row
     new: Row | None
+
+
+class Written(NamedTuple):
+    row: Row
+    sign: int
+    version: int
+    flags: int
 
 
 class Tie:
@@ -148,8 +156,10 @@ class Replay:
         self._defaults: dict[str, Row] = {}
         self.missed = Needs()
         self.fault: Unresolved | None = None
-        self.written: dict[str, dict[tuple[Row, int], tuple[Row, int]]] = defaultdict(dict)
-        """By table, sorting key and version: the row and its sign."""
+        self.written: dict[str, dict[tuple[Row, int], Written]] = defaultdict(dict)
+        """By table, sorting key and version."""
+        self.journals: dict[str, list[Written]] = defaultdict(list)
+        """Likewise, and also the rows that another of the same version has replaced."""
         self.deferred: list[Trigger] = []
 
     def play(self, steps: Iterable[Change | Trigger]) -> None:
@@ -175,28 +185,36 @@ class Replay:
             if change.new.presence:
                 base = old or self._default_row(change.stored)
                 new = self._completed(change.stored, change.new, base, edits=True)
-                self._write(rows, new, 1, change.new.version)
+                self._write(rows, new, 1, change.new.version, paired=bool(old))
             rows.put(new)
         if change.cascades and old:
             self._cascade(change.stored, old, new, change.version)
 
     def _old_row(self, change: Change, image: Image, rows: _Rows) -> Row | None:
-        stored = change.stored
+        stored, settings = change.stored, rows.shape.table.settings
         if rows.shape.table.definition.keyless:
             content = image.row[:-1]
             if twins := rows.by_content.get(content):
                 twin = (*content, *next(iter(twins)))
-                self._write(rows, twin, -1, image.version)
+                self._write(rows, twin, -1, image.version, paired=bool(change.new))
                 return twin
             if content not in self._fetched.contents[stored]:
                 self.missed.contents[stored].add(content)
-        elif not (image.presence and (change.new or self._needs_whole(change, image))):
+        elif not image.presence:
             return image.row
-        elif row := rows.by_key.get(key := rows.shape.key(image.row)):
-            return row
-        elif key not in self._fetched.keys[stored]:
-            self.missed.keys[stored].add(key)
-        if not rows.shape.table.settings.where:
+        else:
+            is_enough = not (change.new or self._needs_whole(change, image))
+            if is_enough and not settings.needs_old_rows:
+                return image.row
+            if row := rows.by_key.get(key := rows.shape.key(image.row)):
+                if settings.needs_old_rows:
+                    self._write(rows, row, -1, image.version, paired=bool(change.new))
+                return row
+            if key not in self._fetched.keys[stored]:
+                self.missed.keys[stored].add(key)
+            if is_enough and settings.where:  # It is not mirrored, but its children may be.
+                return image.row
+        if not settings.where:
             self._fail(stored, "the store lacks a row that MySQL changed")
         return None
 
@@ -254,19 +272,22 @@ class Replay:
             if old is None or key not in matching:  # A cascade within the table got there first.
                 continue
             rows.remove(key)
-            self._write(rows, old, -1, version)
+            self._write(rows, old, -1, version, paired=after is not None)
             new = None
             if after is not None:
                 edited = list(old)
                 for place, value in zip(tie.places, after, strict=True):
                     edited[place] = value
                 new = tuple(edited)
-                self._write(rows, new, 1, version)
+                self._write(rows, new, 1, version, paired=True)
                 rows.put(new)
             self._cascade(stored, old, new, version)
 
-    def _write(self, rows: _Rows, row: Row, sign: int, version: int) -> None:
-        self.written[rows.shape.table.stored][rows.shape.sorting_key(row), version] = row, sign
+    def _write(self, rows: _Rows, row: Row, sign: int, version: int, paired: bool) -> None:
+        table, written = rows.shape.table, Written(row, sign, version, _PAIRED * paired)
+        self.written[table.stored][rows.shape.sorting_key(row), version] = written
+        if table.settings.needs_journal:
+            self.journals[table.stored].append(written)
 
     def _fail(self, stored: str, reason: str) -> None:
         self.fault = self.fault or Unresolved(stored, reason)

@@ -1,7 +1,7 @@
 """Turns a batch of changes into rows that need nothing more, looking up what it must."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from changes.links import links_by_parent
 from changes.messages import ABSENT, FLAGS, SIGN, VERSION, Flag
 from storage.engine import Engine
 from storage.resolve.lookups import Lookups
-from storage.resolve.replay import Change, Image, Needs, Replay, Tie, Trigger
+from storage.resolve.replay import Change, Image, Needs, Replay, Tie, Trigger, Written
 from storage.resolve.shape import Row, Shape
 
 
@@ -24,6 +24,8 @@ class Resolved(NamedTuple):
     rows: dict[str, pa.Table]
     deferred: list[Trigger]
     """What the foreign keys of tables that are not being written will have to act on."""
+    journals: dict[str, pa.Table]
+    """For the live tables that need one: each old and new row, whole and in order."""
 
 
 class _Shapes(dict[str, Shape]):
@@ -60,13 +62,24 @@ class Resolver:
         }
         triggers = [trigger for trigger in triggers if trigger.child in self._written]
         if not (triggers or self.has_work(changes)):
-            return Resolved({s: changes[s] for s in changes.keys() & self._written}, [])
+            rows = {s: changes[s] for s in changes.keys() & self._written}
+            return Resolved(rows, [], {s: rows[s] for s in filter(self._needs_journal, rows)})
         replay = self._replay(changes, triggers)
         if replay.fault:
             raise replay.fault
         stored_tables = (changes.keys() | replay.written.keys()) & self._written
-        rows = {s: self._final_rows(s, changes.get(s), replay) for s in stored_tables}
-        return Resolved(rows, replay.deferred)
+        rows = {
+            s: self._whole(s, changes.get(s), replay.written[s].values()) for s in stored_tables
+        }
+        journals = {
+            s: self._whole(s, changes.get(s), replay.journals[s]).sort_by(VERSION)
+            for s in filter(self._needs_journal, rows)
+        }
+        return Resolved(rows, replay.deferred, journals)
+
+    def _needs_journal(self, stored: str) -> bool:
+        table = self._followed[stored]
+        return table.state is State.LIVE and table.settings.needs_journal
 
     def _replay(self, changes: dict[str, pa.Table], triggers: list[Trigger]) -> Replay:
         whole = {stored for stored, rows in changes.items() if self._is_incomplete(stored, rows)}
@@ -149,20 +162,26 @@ class Resolver:
             rows = rows.take(np.flatnonzero(self._cascading(stored, rows)))
         return list(_paired(stored, self._shapes[stored], rows))
 
-    def _final_rows(self, stored: str, logged: pa.Table | None, replay: Replay) -> pa.Table:
+    def _whole(
+        self, stored: str, logged: pa.Table | None, written: Collection[Written]
+    ) -> pa.Table:
         shape, parts = self._shapes[stored], []
         if logged is not None:
             if shape.table.definition.keyless:
                 logged = logged.filter(pc.field(SIGN) > 0)
             if ABSENT in logged.column_names:
-                logged = logged.filter((pc.field(ABSENT) == b"") | (pc.field(SIGN) < 0))
-            parts.append(logged.drop_columns({FLAGS, ABSENT} & {*logged.column_names}))
-        if written := replay.written.get(stored):
-            rows, signs = zip(*written.values(), strict=True)
+                usable = pc.field(ABSENT) == b""
+                if not shape.table.settings.needs_old_rows:  # A tombstone needs only its key.
+                    usable |= pc.field(SIGN) < 0
+                logged = logged.filter(usable).drop_columns(ABSENT)
+            parts.append(logged)
+        if written:
+            rows, signs, versions, flags = zip(*written, strict=True)
             parts.append(
                 shape.arrow(rows, shape.names)
                 .append_column(SIGN, pa.array(signs, pa.int8()))
-                .append_column(VERSION, pa.array([version for _, version in written], pa.uint64()))
+                .append_column(VERSION, pa.array(versions, pa.uint64()))
+                .append_column(FLAGS, pa.array(flags, pa.uint8()))
             )
         return concatenated(parts)
 

@@ -10,7 +10,7 @@ from changes.arrow import constant_value, plain_array, plain_values, with_column
 from changes.catalog import Table
 from changes.messages import ROW
 from changes.schema import Column
-from storage.stored_table import column_names
+from storage.arrangement import column_names, placing_columns
 
 Row = tuple[Any, ...]
 
@@ -31,7 +31,8 @@ class Shape:
         key_columns = [definition.by_stored[stored] for stored in definition.key]
         self.key_names = [ROW] if definition.keyless else column_names(key_columns)
         self.key = self.getter(self.key_names)
-        self.sorting_key = self.getter([*definition.key, ROW]) if definition.keyless else self.key
+        hashed = definition.key if definition.keyless else ()
+        self.sorting_key = self.getter([*hashed, *self.key_names, *placing_columns(table)])
         """Rows replace each other in the store if, and only if, this is the same."""
         self.places = [self.indices(column_names([column])) for column in definition.columns]
         """For each of MySQL's columns, where it is in a row."""

@@ -13,13 +13,15 @@ from storage.engine import Engine, rows
 from storage.holdings import Holdings
 from storage.resolve.replay import Trigger
 
+SPOOL = "spool"
+
 _DECIMAL = 1
 
 
 class Spool:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._table = engine.site.book("spool")
+        self._table = engine.site.book(SPOOL)
         self._snapshots: set[int] = set()
 
     def recover(self, holdings: Holdings, watermark: int) -> None:

@@ -83,6 +83,7 @@ class Lease:
         earlier = (
             f"startsWith(current_database, {sql.text(self._prefix)})"
             f" AND current_database != {sql.text(self._fence)}"
+            " AND query_kind != 'Optimize'"  # A merge may take hours, and changes no answer.
         )
         deadline = time.monotonic() + _ENDING_SECONDS
         while node.rows(f"SELECT count() FROM system.processes WHERE {earlier}")[0][0]:

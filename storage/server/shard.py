@@ -138,8 +138,10 @@ def replicated_tables(node: Node, site: Site) -> frozenset[tuple[str, str]]:
 
 
 def _await_replication(node: Node, tables: Collection[str], statement: str = "") -> None:
-    """Of `statement`, or of all so far. Merges may take hours, so only a DELETE waits for them."""
-    mode = "" if re.match(r"ALTER TABLE \S+ DELETE ", statement) else " LIGHTWEIGHT"
+    """Of `statement`, or of all so far. Merges may take hours, so few DELETEs wait for them."""
+    mode = (
+        "" if re.match(r"ALTER TABLE \S+ DELETE .* mutations_sync", statement) else " LIGHTWEIGHT"
+    )
     altering = (
         "SELECT count() FROM system.replication_queue WHERE type = 'ALTER_METADATA'"
         f" AND concat('`', database, '`.`', table, '`') IN ({', '.join(map(sql.text, tables))})"

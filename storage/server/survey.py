@@ -9,7 +9,7 @@ from changes.errors import Fatal
 from storage import books, sql
 from storage.engine import SETTINGS, Rejected
 from storage.server.node import Node
-from storage.site import DURABLE, READER_SETTINGS, Site
+from storage.site import DEDUPLICATION, DURABLE, PRUNING, READER_SETTINGS, Site
 
 OLDEST_VERSION = (25, 8)
 """The order in which a query reads a view is no documented thing. It was tested back to here."""
@@ -76,7 +76,7 @@ def survey(nodes: Sequence[Node], site: Site, shards: list[str]) -> Site:
     for node in nodes:
         known = node.rows("SELECT name FROM system.merge_tree_settings")
         unknown |= DURABLE.keys() - {name.decode() for (name,) in known}
-        unknown |= READER_SETTINGS.keys() - node.own_settings.keys()
+        unknown |= {*READER_SETTINGS, *PRUNING, *DEDUPLICATION} - node.own_settings.keys()
     has_all_dates = all(_holds(node, _DATES_PROBE) for node in nodes)
     site = replace(
         site,

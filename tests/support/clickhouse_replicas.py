@@ -14,7 +14,9 @@ import uuid
 from urllib.parse import urlencode
 
 _NAME = r"`(?:[^`\\]|\\.)*`"
-_WRITE = re.compile(rf"(?:INSERT INTO|ALTER TABLE|TRUNCATE TABLE) ({_NAME}\.{_NAME})")
+_WRITE = re.compile(
+    rf"(?:INSERT INTO|ALTER TABLE|TRUNCATE TABLE|OPTIMIZE TABLE) ({_NAME}\.{_NAME})"
+)
 _SYNC = re.compile(rf"SYSTEM SYNC REPLICA ({_NAME}\.{_NAME})")
 _ON_CLUSTER = re.compile(r" ON CLUSTER \S+")
 _REPLICATED = re.compile(r"Replicated(\w+)\('[^']*\{shard}[^']*', '\{replica}'(?:, )?")

@@ -2,8 +2,10 @@
 
 import pytest
 
+from binhouse.config import read_config
 from tests.support.clickhouse_servers import Cluster, Front, any_server, new_name, querying
 from tests.support.compare import assert_equal
+from tests.support.in_process import catch_up
 from tests.support.settings import Configured
 
 
@@ -19,6 +21,10 @@ class Mirror(Configured):
         address = str(self.store).partition("?")[0]
         store = address.rpartition("/")[2] if "://" in address else "binhouse"
         return sql.replace("$db", self.database).replace("$store", store)
+
+    def catch_up(self):
+        """As `sync`, in this process. Returns the tables that are held, with the reasons."""
+        return catch_up(self.url, self.store, rules=read_config(self.file).rules)
 
     def assert_equal(self):
         with querying(str(self.store)) as query:

@@ -21,8 +21,8 @@ def shown_type(site: Site, column: Column) -> str:
 
 
 def shown(site: Site, column: Column, source: str) -> str:
-    """`source` is what the query calls the stored table."""
-    value = f"{source}.{column.stored}"
+    """`source` is what the query calls the stored table, if anything."""
+    value = f"{source}.{column.stored}" if source else column.stored
     if column.kind is Kind.VECTOR:
         return f"reinterpret(ifNull({value}, ''), 'Array(Float32)')"
     if site.carrier(column) is column:
