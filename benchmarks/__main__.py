@@ -1,135 +1,119 @@
-"""Time binhouse and its peers on the same backlogs, and check what each produced.
+"""Time binhouse and its peers on one MySQL, check each result, and print Markdown tables.
 
-A contender is timed over a backlog and then with none, and the second time is subtracted, so
-start-up counts for nobody. Rounds take the contenders in turn, so that a noisy spell on the
-machine touches them all. Compare only figures from one run.
+docs/performance.md gives the method. Compare only figures from one machine.
 """
 
 import argparse
+import logging
+import math
 import os
-import shutil
+import platform
+import re
+import signal
 import sys
-import tempfile
+import time
+from collections.abc import Iterable
+from importlib.metadata import version
 from pathlib import Path
-from statistics import median
-from typing import NamedTuple
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
-from benchmarks.contender import Contender
-from benchmarks.ours import Direct, ThroughKafka
-from benchmarks.peers import Debezium, MySQLFunction, Rivet
-from benchmarks.workloads import WORKLOADS, Source, Workload
-from binhouse.demo.mysql_server import GTID_OPTIONS, MySQLServer
+from benchmarks.chart import chart
+from benchmarks.parts import GROUPS, OTHER_TRIALS, PARTS, PEERS, races
+from benchmarks.peers import debezium, replicator, rivet
+from benchmarks.race import hold, race
+from benchmarks.report import report
+from benchmarks.results import Results, Sample, noting_failure
+from benchmarks.source import running_mysql
+from benchmarks.trial import Trial
+from binhouse.demo.mysql_server import MySQLServer
 from changes.errors import Fatal
-from tests.support.databases import fresh_database
 
-OURS: dict[str, type[Contender]] = {"binhouse": Direct, "binhouse-kafka": ThroughKafka}
-PEERS: dict[str, type[Contender]] = {
-    "rivet": Rivet,
-    "debezium": Debezium,
-    "mysql-function": MySQLFunction,
-}
-CONTENDERS = OURS | PEERS
-
-# ClickHouse's mysql() reads a TIMESTAMP as text in the server's zone.
-MYSQLD = (*GTID_OPTIONS, "--innodb-buffer-pool-size=2G", "--default-time-zone=+00:00")
-WARM_UP_SCALE = 0.001
+log = logging.getLogger("benchmarks")
 
 
-class Timing(NamedTuple):
-    whole: float
-    start_up: float
-
-
-class Result(NamedTuple):
-    changes: int
-    timings: dict[str, list[Timing]]
-
-
-def race(
-    server: MySQLServer, workload: Workload, names: list[str], scale: float, rounds: int
-) -> Result:
-    with fresh_database(server) as database, tempfile.TemporaryDirectory() as folder:
-        source = Source(server, database)
-        source.create_tables()
-        # Each round has consumers of its own, so one backlog serves them all.
-        entrants = [
-            (name, CONTENDERS[name](source, Path(tempfile.mkdtemp(dir=folder))))
-            for _ in range(rounds)
-            for name in names
-        ]
-        if not workload.is_copy:
-            for _, contender in entrants:
-                contender.catch_up()
-        result = Result(workload.write(source, scale), {name: [] for name in names})
-        for name, contender in entrants:
-            os.sync()  # Or this one would pay for what the last one left unwritten.
-            result.timings[name].append(Timing(contender.catch_up(), contender.catch_up()))
-            contender.check(result.changes)
-            shutil.rmtree(contender.folder)
-        return result
-
-
-def report(workload: Workload, result: Result) -> Table:
-    seconds = {
-        name: [timing.whole - timing.start_up for timing in timings]
-        for name, timings in result.timings.items()
-    }
-    # On a small backlog, noise in the start-up can be larger than the work.
-    rates = {name: result.changes / median(s) for name, s in seconds.items() if median(s) > 0}
-    peers = [name for name in rates if name in PEERS]
-
-    table = Table("Contender", box=box.SIMPLE_HEAD, title=f"{result.changes:,} {workload.title}")
-    for header in ("Per second", "Seconds", "Range", "Start-up", *(f"× {peer}" for peer in peers)):
-        table.add_column(header, justify="right")
-    table.add_column("Work done")
-    for name, each in seconds.items():
-        rate = rates.get(name)
-        table.add_row(
-            name,
-            f"{rate:,.0f}" if rate else "too short",
-            f"{median(each):.2f}",
-            f"{min(each):.2f} to {max(each):.2f}",
-            f"{median(timing.start_up for timing in result.timings[name]):.2f}",
-            *(f"{rate / rates[peer]:.2f}" if rate else "" for peer in peers),
-            CONTENDERS[name].work,
-        )
-    return table
-
-
-def main() -> None:
+def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    parser.add_argument("--scale", type=float, default=1, help="share of the full size to run")
-    parser.add_argument("--rounds", type=int, default=3, help="runs to take the median of")
+    add, names = parser.add_argument, ", ".join([*PARTS, *GROUPS])
+    add("parts", nargs="*", metavar="PART", help=f"{names}. By default all, or with --load none")
+    add("--scale", type=float, default=1, help="share of the full size to run")
+    add("--rounds", type=int, default=1, help="runs to take the median of")
+    add("--alone", action="store_true", help="leave the peers out")
+    add("--hold", action="store_true", help="write one backlog, print how to run it, and wait")
+    add("--save", type=Path, metavar="FILE", help="write the results as JSON, after each trial")
+    add("--load", type=Path, metavar="FILE", nargs="+", default=[], help="add saved results")
+    add("--chart", type=Path, metavar="FILE", help="draw the backlogs' rates as SVG")
     options = parser.parse_args()
+    chosen = [part for name in options.parts for part in GROUPS.get(name, [name])]
+    if unknown := [part for part in chosen if part not in PARTS]:
+        parser.error(f"there is no part {unknown[0]}. Choose from: {names}")
+    if not (0 < options.scale < math.inf and options.rounds > 0):
+        parser.error("--scale and --rounds must be above 0")
+    if options.hold and (len(chosen) != 1 or chosen[0] in (*OTHER_TRIALS, "kafka", "http")):
+        parser.error("--hold takes one part that reads a backlog into a folder")
+    for file in options.save, options.chart:
+        if file and not file.parent.is_dir():
+            parser.error(f"there is no folder {file.parent}")
+    options.parts = chosen or ([] if options.load else PARTS)
+    return options
 
-    console = Console(width=None if sys.stdout.isatty() else 160, highlight=False)
-    with MySQLServer(options=MYSQLD) as server:
-        ((version,),) = server.rows("SELECT VERSION()")
-        console.print(f"MySQL {version}, {os.cpu_count()} cores, median of {options.rounds}\n")
-        for key in options.workloads:
-            workload = WORKLOADS[key]
-            names = [
-                name
-                for name, kind in CONTENDERS.items()
-                if name in options.contenders
-                and (kind.copies if workload.is_copy else kind.streams)
-            ]
-            if names:
-                with console.status(f"Running {key}"):
-                    # Installs the peers and compiles the kernels before anything is timed.
-                    race(server, workload, names, WARM_UP_SCALE, rounds=1)
-                    result = race(server, workload, names, options.scale, options.rounds)
-                console.print(report(workload, result))
+
+def _setting(server: MySQLServer) -> str:
+    [(mysql,)] = server.rows("SELECT VERSION()")
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    return (
+        f"{os.cpu_count()} cores of {model[1] if model else platform.machine()}, {memory:.0f} GiB."
+        f" MySQL {mysql}, Python {platform.python_version()}, ClickHouse {version('chdb-core')},"
+        f" rivet {rivet.VERSION}, Debezium {debezium.VERSION},"
+        f" mysql_ch_replicator {replicator.VERSION}."
+    )
+
+
+def _measure(server: MySQLServer, options: argparse.Namespace, results: Results) -> None:
+    planned = races(options.parts, with_peers=not (options.alone or options.hold))
+    if options.hold:
+        name, last = planned.popitem()
+        hold(Trial(name, server, options.scale, 1, with_peers=False), *last)
+        return
+    setting = _setting(server)
+    results.add(Results(setting))
+    for name in [*planned, *(part for part in OTHER_TRIALS if part in options.parts)]:
+        trial = Trial(name, server, options.scale, options.rounds, not options.alone)
+        began_at = time.monotonic()
+        samples: list[Sample] = []
+        with noting_failure(whole := trial.sample("set-up")):
+            samples += race(trial, *planned[name]) if name in planned else OTHER_TRIALS[name](trial)
+        results.add(Results(setting, [*samples, whole] if whole.failure else samples))
+        log.info("%s: done in %.0f s", name, time.monotonic() - began_at)
+        if options.save:
+            results.save(options.save)
+
+
+def _ours_failed(samples: Iterable[Sample]) -> bool:
+    return any(sample.failure and sample.contender not in PEERS for sample in samples)
+
+
+def main() -> int:
+    options, results = _options(), Results()
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    log.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for file in options.load:
+        results.add(Results.load(file))
+    if options.parts:
+        with running_mysql() as server:
+            _measure(server, options, results)
+    elif options.save:
+        results.save(options.save)
+    print(report(results))
+    if options.chart:
+        options.chart.write_text(chart(results), encoding="utf-8")
+    return int(_ours_failed(results.samples))
 
 
 if __name__ == "__main__":
     try:
-        main()
+        sys.exit(main())
     except Fatal as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)

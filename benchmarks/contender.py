@@ -1,69 +1,42 @@
-"""What a benchmark asks of each contender."""
+"""What a race asks of each contender."""
 
-import subprocess
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import ClassVar
 
-import chdb
-
-from benchmarks.workloads import Source
-from changes.errors import Fatal
+from benchmarks.processes import Cost
+from benchmarks.source import Source
+from benchmarks.workload import Workload
 
 
 class Contender(ABC):
     """One consumer of `source`, which keeps its position and its output in `folder`."""
 
-    work: ClassVar[str]
-    streams: ClassVar[bool] = True
-    copies: ClassVar[bool] = False
-
-    def __init__(self, source: Source, folder: Path) -> None:
-        self.source = source
-        self.folder = folder
+    def __init__(self, source: Source, workload: Workload, folder: Path) -> None:
+        self.source, self.workload, self.folder = source, workload, folder
+        self.servers = ExitStack()
+        """Closed once the contender has been checked."""
+        self.figures: dict[str, float] = {}
+        """What it has measured beside the time of the race."""
+        self.start_up = Cost(0)
 
     @abstractmethod
-    def catch_up(self) -> float:
-        """Start, take all that is new and stop. Returns the seconds that took."""
+    def catch_up(self) -> Cost:
+        """Start, take all that is new and stop."""
 
     @abstractmethod
     def check(self, changes: int) -> None:
-        """Raise unless the output is right after that many changes."""
+        """Raise unless the output is right after that many changes since the first run."""
 
+    def join(self) -> None:
+        self.figures["first_run_seconds"] = self.catch_up().seconds
 
-def timed(command: Sequence[str | Path], folder: Path) -> float:
-    start = time.perf_counter()
-    output_of(command, folder)
-    return time.perf_counter() - start
+    def warm_up(self) -> None:
+        """Take the sample, which compiles what it needs, then time a run with nothing to do."""
+        self.catch_up()
+        self.source.settle()
+        self.start_up = self.catch_up()
+        self.figures["start_up_seconds"] = self.start_up.seconds
 
-
-def output_of(command: Sequence[str | Path], folder: Path) -> str:
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=3600)
-    if done.returncode:
-        raise Fatal(f"{command[0]} exited with code {done.returncode}:\n{done.stderr[-4000:]}")
-    return done.stdout
-
-
-def expect(what: str, found: object, wanted: object) -> None:
-    if found != wanted:
-        raise Fatal(f"Wrong result: {what} is {found}, not {wanted}")
-
-
-# Both databases understand it, and print each of these values in the same way. Pi keeps a
-# double away from whole numbers, where mysql()'s error in the last bit would show.
-_CHECKSUM = """
-SELECT count(*), coalesce(sum(CRC32(concat_ws('|', id, customer_id, status, floor(amount * 100),
-  qty, coalesce(floor(weight * 1000 * pi()), -1), sku, email, coalesce(note, 'none'),
-  coalesce(concat(due, ''), 'none'), created, updated))), 0)
-FROM {}.orders
-"""
-
-
-def expect_same_orders(source: Source, store: Path) -> None:
-    sql = _CHECKSUM.format(source.database)
-    with chdb.connect(str(store)) as connection:
-        found = connection.query(sql, "TSV").bytes().decode().split()
-    wanted = [str(value) for value in source.server.rows(sql)[0]]
-    expect("the count and checksum of orders", found, wanted)
+    def race(self) -> Cost:
+        return self.catch_up().without(self.start_up)
