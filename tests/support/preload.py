@@ -1,6 +1,7 @@
 """Imported once by the process that warm ones are forked from."""
 
 import gc
+import importlib
 import os
 import sys
 
@@ -8,8 +9,13 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numba.core.dispatcher
 
-import storage.embedded  # noqa: F401
-
+# Not `binhouse.sync`: its console would take on this process's terminal.
+for name in (
+    "binhouse.cli", "binhouse.pipeline", "binhouse.targets", "changes.kafka.source",
+    "changes.kafka.target", "ingest.source", "rich.progress", "storage.embedded",
+    "storage.server.engine",
+):  # fmt: skip
+    importlib.import_module(name)
 for module in [module for name, module in sys.modules.items() if name.startswith("ingest.kernels")]:
     for kernel in vars(module).values():
         if isinstance(kernel, numba.core.dispatcher.Dispatcher) and kernel.stats.cache_path:
