@@ -81,7 +81,9 @@ class Embedded:
         # Rows are relied on only by a later statement: a commit, or the drop of a folded slot.
         if not sql.startswith(f"INSERT INTO {name(self.site.data)}."):
             self._check_writes()
-        if not sql.startswith("ALTER ") or sql.startswith(f"ALTER TABLE {table} DROP PARTITION "):
+        alter = f"ALTER TABLE {table} "
+        on_rows = (f"{alter}DROP PARTITION ", f"{alter}DELETE ")
+        if not sql.startswith(alter) or sql.startswith(on_rows):
             self._query(sql, "Null", given)
             return
         with disk.definition_kept(self._path, self._definition_file(table)):
