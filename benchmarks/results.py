@@ -1,6 +1,7 @@
 """What was measured. Results are kept as JSON, and those of several runs can be added together."""
 
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -8,6 +9,8 @@ from pathlib import Path
 from statistics import median
 
 from changes.errors import Fatal, Unavailable
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -76,3 +79,6 @@ def noting_failure(sample: Sample) -> Iterator[None]:
         yield
     except (Fatal, Unavailable) as error:
         sample.failure = str(error)
+    except Exception as error:  # Nor may a mistake in one part end a long run.
+        log.exception("%s: %s failed", sample.trial, sample.contender)
+        sample.failure = f"the harness failed: {error!r}"

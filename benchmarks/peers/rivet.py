@@ -40,6 +40,7 @@ class Rivet(Contender):
         expect("the number of changes", rows, changes)
         if self.workload.starts_empty:
             with chdb.connect() as connection:
+                connection.query("SET input_format_parquet_enable_json_parsing = 0")
                 for table in self.workload.tables:
                     expect_same_rows(
                         self.source,
