@@ -45,7 +45,9 @@ def for_mariadb(scenario):
 
 
 MYSQL_9 = SCENARIOS + in_folder("mysql9")
-MARIADB = [for_mariadb(s) for s in SCENARIOS if s.name not in MARIADB_LACKS] + in_folder("mariadb")
+MARIADB = [for_mariadb(s) for s in SCENARIOS if not s.name.startswith(MARIADB_LACKS)] + in_folder(
+    "mariadb"
+)
 MARIADB_SETTINGS = (
     "--log-bin-compress",
     "--log-bin-compress-min-len=10",

@@ -6,103 +6,93 @@ the end of a single event with zlib (log_event.cc).
 
 import zlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import zstandard
 
 from ingest.binlog.events import Events, Reader, joined
 from ingest.kernels import events as layout
-from ingest.kernels.core import Malformed
+from ingest.kernels.core import Cells, Int64s, Malformed
+from ingest.kernels.payloads import find_frames
+from ingest.kernels.text import gather
 from ingest.mysql.packets import BUFFER_BYTES, LARGEST_PAYLOAD
 
 _MARIADB_QUERY = 165
 _MARIADB_PLAIN_TYPES = {165: 2, 166: 23, 167: 24, 168: 25, 169: 30, 170: 31, 171: 32}
 _UPDATES = (24, 31)
-_END_OF_FIELDS, _ALGORITHM_FIELD, _ZSTD, _UNCOMPRESSED = 0, 2, 0, 255
+_WRONG_SIZE = "a compressed event is not of the size that it states"
 
 _COMPRESSED = np.zeros(256, np.bool_)
 _COMPRESSED[[layout.PAYLOAD, *_MARIADB_PLAIN_TYPES]] = True
 
 
+class _Piece(NamedTuple):
+    """Whole events, and for each the index of the compressed one that held it."""
+
+    cells: Cells
+    origins: Int64s
+
+
 def inflated(events: Events) -> Iterator[Events]:
-    compressed = np.flatnonzero(_COMPRESSED[events.types]).tolist()
-    if not compressed:
+    is_compressed = _COMPRESSED[events.types]
+    chosen, done = np.flatnonzero(is_compressed), 0
+    if not len(chosen):
         yield events
         return
-    piece = _Piece(events)
-    zstd = zstandard.ZstdDecompressor()
-    for index in compressed:
-        event = events.event(index)
-        try:
-            if event[layout.TYPE_AT] == layout.PAYLOAD:
-                blocks = _payload(event, zstd)
-            else:
-                blocks = iter([_mariadb_event(event)])
-            for block in blocks:
-                if piece.size > BUFFER_BYTES:
-                    yield piece.take(index)
-                piece.add(index, block)
-        except (zstandard.ZstdError, zlib.error) as error:
-            raise Malformed(f"a compressed event cannot be unpacked: {error}") from None
-    yield piece.take(len(events))
-
-
-class _Piece:
-    """Inflated blocks of whole events, and the plain events between them."""
-
-    def __init__(self, source: Events) -> None:
-        self._source = source
-        self._done = 0
-        self._blocks: list[bytes] = []
-        self._origins: list[int] = []
-        self.size = 0
-
-    def add(self, origin: int, block: bytes) -> None:
-        self._blocks.append(block)
-        self._origins.append(origin)
-        self.size += len(block)
-
-    def take(self, until: int) -> Events:
-        source = self._source
-        cells, used = layout.split_events(np.frombuffer(bytearray().join(self._blocks), np.uint8))
-        block_ends = np.cumsum([len(block) for block in self._blocks])
-        if used != self.size or not np.isin(block_ends, cells.starts + cells.sizes).all():
-            raise Malformed("a compressed transaction ends within an event")
-        origins = np.array(self._origins)[block_ends.searchsorted(cells.starts, "right")]
-        plain = self._done + np.flatnonzero(~_COMPRESSED[source.types[self._done : until]])
-        types = cells.data[cells.starts + layout.TYPE_AT]
-        inner = Events.unclassified(source.file, cells, source.offsets[origins], types)
-        order = np.concatenate([plain, origins]).argsort(kind="stable")
-        self._done, self._blocks, self._origins, self.size = until, [], [], 0
-        return joined([source[plain].detached(), inner])[order]
-
-
-def _payload(event: bytes, zstd: zstandard.ZstdDecompressor) -> Iterator[bytes]:
-    fields = Reader(event, layout.HEADER)
-    algorithm = _ZSTD
-    while (field := fields.packed()) != _END_OF_FIELDS:
-        value = fields.take(fields.packed())
-        if field == _ALGORITHM_FIELD:
-            algorithm = Reader(value).packed()
-    if algorithm == _UNCOMPRESSED:
-        yield event[fields.at :]
-        return
-    if algorithm != _ZSTD:
-        raise Malformed(f"a transaction is compressed with the unknown method {algorithm}")
-    stream = zstd.stream_reader(memoryview(event)[fields.at :], read_across_frames=True)
-    # Most transactions are small, and a read allocates all that it is asked for.
-    rest = stream.read(1 << 14)
-    if len(rest) == 1 << 14:
-        while more := stream.read(max(BUFFER_BYTES, len(rest))):
-            rest += more
-            _, used = layout.split_events(np.frombuffer(bytearray(rest), np.uint8))
-            if used:
-                yield rest[:used]
-                rest = rest[used:]
-            elif len(rest) > LARGEST_PAYLOAD:
-                raise Malformed("a compressed event is over 1 GiB")
-    if rest:
+    is_mysqls = events.types[chosen] == layout.PAYLOAD
+    if is_mysqls.any() != is_mysqls.all():
+        raise Malformed("events are compressed in both MySQL's way and MariaDB's")
+    try:
+        for cells, origins in (_mysql_pieces if is_mysqls[0] else _mariadb_pieces)(events, chosen):
+            plain = done + np.flatnonzero(~is_compressed[done : origins[-1]])
+            types = cells.data[cells.starts + layout.TYPE_AT]
+            inner = Events.unclassified(events.file, cells, events.offsets[origins], types)
+            order = np.concatenate([plain, origins]).argsort(kind="stable")
+            yield joined([events[plain].detached(), inner])[order]
+            done = origins[-1]
+    except (zstandard.ZstdError, zlib.error) as error:
+        raise Malformed(f"a compressed event cannot be unpacked: {error}") from None
+    if rest := events[chosen[-1] + 1 :]:
         yield rest
+
+
+def _mysql_pieces(events: Events, chosen: Int64s) -> Iterator[_Piece]:
+    """The frames are read as one stream, so that a small transaction costs no call of its own."""
+    frames, sizes = events[chosen].cells, np.empty(len(chosen), np.int64)
+    find_frames(frames, sizes)
+    ends, taken = sizes.cumsum(), 0
+    stream = zstandard.ZstdDecompressor().stream_reader(
+        gather(frames).data.data, read_across_frames=True
+    )
+    rest = np.empty(0, np.uint8)
+    while left := int(ends[-1]) - taken - len(rest):
+        if len(rest) > LARGEST_PAYLOAD:
+            raise Malformed("a compressed event is over 1 GiB")
+        most = max(BUFFER_BYTES, min(len(rest), LARGEST_PAYLOAD + 1 - len(rest)))
+        data = np.empty(len(rest) + min(left, most), np.uint8)
+        data[: len(rest)] = rest
+        if stream.readinto(data[len(rest) :].data) < len(data) - len(rest):
+            raise Malformed(_WRONG_SIZE)
+        cells, used = layout.split_events(data)
+        firsts = taken + cells.starts.astype(np.int64)
+        origins = ends.searchsorted(firsts, "right")
+        if (firsts + cells.sizes > ends[origins]).any():
+            raise Malformed("a compressed transaction ends within an event")
+        if used:
+            yield _Piece(cells, chosen[origins])
+        rest, taken = data[used:], taken + used
+    if len(rest) or stream.read(1):
+        raise Malformed(_WRONG_SIZE)
+
+
+def _mariadb_pieces(events: Events, chosen: Int64s) -> Iterator[_Piece]:
+    data, first = bytearray(), 0
+    for count, index in enumerate(chosen, 1):
+        data += _mariadb_event(events.event(index))
+        if len(data) > BUFFER_BYTES or count == len(chosen):
+            yield _Piece(layout.split_events(np.frombuffer(data, np.uint8))[0], chosen[first:count])
+            data, first = bytearray(), count
 
 
 def _mariadb_event(event: bytes) -> bytes:
@@ -123,7 +113,7 @@ def _mariadb_event(event: bytes) -> bytes:
     inflater = zlib.decompressobj()
     plain += inflater.decompress(event[fields.at :], size)
     if not inflater.eof:
-        raise Malformed("a compressed event is not of the size that it states")
+        raise Malformed(_WRONG_SIZE)
     plain[layout.TYPE_AT] = kind
     plain[layout.SIZE_AT : layout.SIZE_AT + 4] = len(plain).to_bytes(4, "little")
     return bytes(plain)

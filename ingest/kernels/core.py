@@ -180,6 +180,19 @@ def big_endian(data: Bytes, at: int, size: int) -> int:
 
 
 @step
+def packed_integer(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """MySQL's length-encoded integer, and where it ends."""
+    if at < end:
+        first = u8(data, at)
+        if first < 0xFB:
+            return first, at + 1
+        size = 2 if first == 0xFC else 3 if first == 0xFD else 8
+        if at + 1 + size <= end:
+            return little_endian(data, at + 1, size), at + 1 + size
+    raise Malformed("a length is cut short")
+
+
+@step
 def prefetch(cells: Cells, index: int) -> None:
     """Small events are too far apart for the processor to guess the next. This never faults."""
     at = cells.starts[index]

@@ -20,6 +20,7 @@ from ingest.kernels.core import (
     Malformed,
     in_place,
     little_endian,
+    packed_integer,
     prefetch,
     step,
     u8,
@@ -151,7 +152,7 @@ def _read_header(data: Bytes, start: int, size: int, columns: int) -> _Event:
         if kind == _PARTIAL_UPDATE
         else kind - (_FIRST_V2 if kind >= _FIRST_V2 else _FIRST_V1)
     )
-    stated, first = _packed_integer(data, at, end)
+    stated, first = packed_integer(data, at, end)
     bitmap = (columns + 7) >> 3
     second = first + bitmap * (operation == UPDATE)
     if stated != columns or second + bitmap > end:
@@ -196,7 +197,7 @@ def _split_image(
 @step
 def _json_diff_bits(data: Bytes, at: int, end: int, layout: Layout) -> tuple[int, int]:
     """Where the bitmap over all JSON columns is, or 0, and where the image proper begins."""
-    options, at = _packed_integer(data, at, end)
+    options, at = packed_integer(data, at, end)
     if not options & _PARTIAL_JSON_OPTION:
         return 0, at
     json_columns = 0
@@ -254,7 +255,7 @@ def _value(data: Bytes, at: int, end: int, width: int) -> tuple[int, int]:
     """The size and the start of the value at `at`."""
     size = int(width)
     if width == PACKED_LENGTH:
-        size, at = _packed_integer(data, at, end)
+        size, at = packed_integer(data, at, end)
     elif width < 0:
         if at - width > end:
             raise Malformed("a row is cut short")
@@ -263,18 +264,6 @@ def _value(data: Bytes, at: int, end: int, width: int) -> tuple[int, int]:
     if not 0 <= size <= end - at:
         raise Malformed("a row is cut short")
     return size, at
-
-
-@step
-def _packed_integer(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    if at < end:
-        first = u8(data, at)
-        if first < 0xFB:
-            return first, at + 1
-        size = 2 if first == 0xFC else 3 if first == 0xFD else 8
-        if at + 1 + size <= end:
-            return little_endian(data, at + 1, size), at + 1 + size
-    raise Malformed("a length is cut short")
 
 
 @step

@@ -38,7 +38,7 @@ _CLEAR_ERRORS = (Malformed, Stale, TableFault, Broken, Fatal)
 _LARGEST_INPUT = 60_000
 _HANG_SECONDS = 300
 _KINDS = ("values", "logging", "txn-xa", "txn-savepoints", "keys-missing", "ddl-add-column")
-_TOO_LARGE = ("values-large-row", "txn-xa-across-copy")
+_TOO_LARGE = ("values-large-row", "logging-compressed-sizes", "txn-xa-across-copy")
 _EVERY_TYPE = Scenario(
     "every type",
     b"""CREATE TABLE t (id INT PRIMARY KEY, a TINYINT, b BIGINT UNSIGNED, c DECIMAL(65,30),
