@@ -12,6 +12,7 @@ from storage import arrangement, overrides, sql
 from storage.arrangement import HASH, SLOT, column_names
 from storage.engine import Engine
 from storage.site import Site
+from storage.superseded import without_superseded
 
 STAGED_COLUMNS = f"{SIGN} Int8, {VERSION} UInt64, {SLOT} UInt16"
 """What a table needs in order to take part in commits."""
@@ -75,6 +76,9 @@ def insert(engine: Engine, table: Table, given: pa.Table, slot: int) -> None:
     site, definition = engine.site, table.definition
     names, present = row_names(definition), set(given.column_names)
     given = as_stored(site, definition, given.select([n for n in names if n in present]))
+    if slot and not definition.keyless:
+        key = [*arrangement.row_key(definition), *arrangement.placing_columns(table)]
+        given = without_superseded(given, [name for name in key if name in present])
     if table.settings.partition_by:
         _check_partitions(engine, table, given)
     if table.settings.types:
@@ -84,7 +88,8 @@ def insert(engine: Engine, table: Table, given: pa.Table, slot: int) -> None:
     target = site.table(table.stored)
     engine.write(
         target,
-        f"INSERT INTO {target} ({', '.join(names)}, {SLOT}) SELECT {listed}, {slot} FROM {source}",
+        f"INSERT INTO {target} ({', '.join(names)}, {SLOT}) SELECT {listed}, {slot} FROM {source}"
+        f" SETTINGS optimize_on_insert = {int(not slot)}",
         given,
         key=[ROW] if definition.keyless else definition.key,
     )
