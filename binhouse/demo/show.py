@@ -52,6 +52,8 @@ def run_demo(seconds: float) -> int:
 
         _heading(console, "3. Follow the binlog while the shop trades")
         with trading(server) as changed:
+            with console.status("Waiting for a change (the first run compiles more for that)"):
+                mirror.wait_for("(SELECT max(_version) FROM binhouse_versions.`shop.orders`) > 0")
             _show_flow(console, mirror, changed, seconds)
 
         _heading(console, "4. Watch one order: every change is stored, and the view picks")
