@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperGroup
@@ -23,13 +23,36 @@ class _Commands(TyperGroup):
 
 app = typer.Typer(
     cls=_Commands,
-    help="Keeps MySQL mirrored in ClickHouse.",
+    help="""Keeps MySQL mirrored in ClickHouse.
+
+    \b
+    Addresses:
+      mysql://user:password@host:port/db     A source
+      kafka://host:port/topic                A source or a target
+      ./store                                A target: embedded ClickHouse
+      clickhouse://user:password@host:port   A target; clickhouses:// for TLS
+
+    \b
+    Examples:
+      binhouse demo
+      binhouse sync mysql://reader:secret@db:3306/shop ./store
+      binhouse query ./store "SELECT count() FROM shop.orders"
+
+    \b
+    Exit codes:
+      0   Done
+      1   An error, a difference, or a table that is not up to date
+      2   A wrong command line; for verify, also an error
+      74  A write to the store's disk failed
+    """,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # They would print local variables, passwords among them.
 )
 
+
+_STORE = "The folder or clickhouse://user:password@host:port that sync stores into"
 
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Table settings, in TOML.")
@@ -45,7 +68,11 @@ def sync(
         ),
     ],
     target: Annotated[
-        str, typer.Argument(metavar="TO", help="A folder or kafka://host:port/topic")
+        str,
+        typer.Argument(
+            metavar="TO",
+            help="A folder, clickhouse[s]://user:password@host:port or kafka://host:port/topic",
+        ),
     ],
     once: Annotated[
         bool, typer.Option("--once", help="Exit when all up to the start is committed.")
@@ -65,23 +92,40 @@ def sync(
     ready_lag: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="With more lag, /readyz fails.")
     ] = 10,
+    query_port: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[HOST:]PORT",
+            help="Let ClickHouse clients read a folder over HTTP. Needs BINHOUSE_QUERY_PASSWORD.",
+        ),
+    ] = None,
+    log_format: Annotated[
+        Literal["text", "json"], typer.Option(help="With json, one object a line.")
+    ] = "text",
 ) -> None:
     """Copy the tables, then follow their changes. A later run resumes.
 
+    Leave a password out of its address, and it is read from BINHOUSE_MYSQL_PASSWORD,
+    BINHOUSE_KAFKA_PASSWORD or BINHOUSE_CLICKHOUSE_PASSWORD.
+
     \b
-    Example:
-      binhouse sync mysql://reader:secret@db:3306/shop ./store
+    Examples:
+      binhouse sync mysql://reader:secret@db:3306/shop ./store --listen 9440
+      binhouse sync mysql://reader@db/shop clickhouse://writer@warehouse:8123
+      binhouse sync mysql://reader@db/shop kafka://broker:9092/shop
+      binhouse sync kafka://broker:9092/shop ./store --once
     """
     from binhouse.logs import start_logging
     from binhouse.sync import Ports, run_sync
 
-    start_logging()
-    raise typer.Exit(run_sync(source, target, once, start_over, config, Ports(listen, ready_lag)))
+    start_logging(as_json=log_format == "json")
+    ports = Ports(listen, ready_lag, query_port)
+    raise typer.Exit(run_sync(source, target, once, start_over, config, ports))
 
 
 @app.command()
 def query(
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="The folder that sync writes to")],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help=_STORE)],
     sql: Annotated[str, typer.Argument(metavar="SQL")],
     output_format: Annotated[
         str | None,
@@ -95,8 +139,9 @@ def query(
     """Run ClickHouse SQL on the mirror, also while sync runs.
 
     \b
-    Example:
+    Examples:
       binhouse query ./store "SELECT count() FROM shop.orders"
+      binhouse query clickhouse://warehouse "SELECT * FROM shop.orders" --format CSV
     """
     from binhouse.query import run_query
 
@@ -111,7 +156,8 @@ def status(
     target: Annotated[
         str,
         typer.Argument(
-            metavar="TARGET", help="What sync writes to, or the http://host:port of its --listen"
+            metavar="TARGET",
+            help=f"{_STORE}, a kafka:// topic, or the http://host:port of --listen",
         ),
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
@@ -130,9 +176,11 @@ def status(
 
 @app.command()
 def doctor(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="What sync would read")],
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="mysql://… or kafka://…, as for sync")
+    ],
     target: Annotated[
-        str | None, typer.Argument(metavar="[TARGET]", help="What sync would write to")
+        str | None, typer.Argument(metavar="[TARGET]", help="A folder, clickhouse://… or kafka://…")
     ] = None,
     config: ConfigFile = None,
 ) -> None:
@@ -154,7 +202,7 @@ def verify(
     source: Annotated[
         str, typer.Argument(metavar="SOURCE", help="mysql://user:password@host:port/db")
     ],
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="What sync stores into")],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help=_STORE)],
     repair: Annotated[
         bool, typer.Option("--repair", help="Read what differs again, then verify it again.")
     ] = False,
@@ -163,25 +211,27 @@ def verify(
         list[str] | None,
         typer.Option("--table", metavar="NAME", help="Only this table. May be repeated."),
     ] = None,
+    config: ConfigFile = None,
 ) -> None:
     """Compare every value in the mirror with MySQL, also while both change.
 
     Exits with 0 if they are equal, 1 if not, and 2 if it could not tell.
 
     \b
-    Example:
+    Examples:
       binhouse verify mysql://reader:secret@db:3306/shop ./store
+      binhouse verify mysql://reader@db/shop clickhouse://warehouse --repair
     """
     from binhouse.logs import start_logging
     from binhouse.verify.command import run_verify
 
     start_logging()
-    raise typer.Exit(run_verify(source, target, tables or [], repair, as_json))
+    raise typer.Exit(run_verify(source, target, tables or [], repair, as_json, config))
 
 
 @app.command()
 def resync(
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="What sync stores into")],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help=_STORE)],
     tables: Annotated[
         list[str] | None, typer.Argument(metavar="[TABLE]...", help="By default, all of them")
     ] = None,
@@ -223,7 +273,12 @@ def purge(
 def demo(
     seconds: Annotated[float, typer.Option(min=1, help="How long the shop trades.")] = 10,
 ) -> None:
-    """Start a MySQL with a busy shop, mirror it, and compare the two."""
+    """Start a MySQL with a busy shop, mirror it, and compare the two.
+
+    \b
+    Example:
+      binhouse demo --seconds 60
+    """
     from binhouse.demo.show import run_demo
 
     raise typer.Exit(run_demo(seconds))
@@ -235,6 +290,7 @@ def main() -> None:
     try:
         app(prog_name="binhouse")
     except (Fatal, Unavailable) as error:
-        from binhouse.logs import printable
+        from binhouse.logs import last_words
 
-        sys.exit(f"binhouse: {printable(str(error))}")
+        last_words(str(error))
+        sys.exit(1)

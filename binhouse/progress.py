@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 
-from binhouse.logs import console
+from binhouse.logs import console, is_json
 from changes.catalog import Catalog
 from changes.messages import Commit
 
@@ -17,13 +17,14 @@ log = logging.getLogger(__name__)
 
 class CopyProgress:
     def __init__(self) -> None:
+        self._has_bar = console.is_terminal and not is_json()
         self._bar = Progress(
             BarColumn(),
             TaskProgressColumn(),
             TextColumn("{task.description}"),
             console=console,
             transient=True,
-            disable=not console.is_terminal,
+            disable=not self._has_bar,
         )
         self._task: TaskID | None = None
         self._tables: dict[str, tuple[int, int]] = {}
@@ -49,7 +50,7 @@ class CopyProgress:
             left = (total - done) * (now - self._began) / (done - self._rows_at_start)
             summary += f" of about {total:,}, {timedelta(seconds=round(left))} left"
         self._bar.update(self._task, description=summary, completed=done, total=total or None)
-        if not console.is_terminal and now > self._logged + _LOG_EVERY_SECONDS:
+        if not self._has_bar and now > self._logged + _LOG_EVERY_SECONDS:
             log.info("%s", summary)
             self._logged = now
 

@@ -8,7 +8,7 @@ import signal
 import threading
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import xxhash
 
@@ -26,6 +26,7 @@ from storage.requests import Requests
 
 if TYPE_CHECKING:
     from binhouse.config import Config
+    from storage.embedded import Embedded
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ class Ports(NamedTuple):
 
     listen: str | None = None
     ready_lag: float = READY_LAG_SECONDS
+    query: str | None = None
 
 
 def run_sync(
@@ -51,6 +53,10 @@ def run_sync(
     config = _config(config_file, origin)
     monitor = Monitor(wiring.role_of(origin, destination), ports.ready_lag)
     targets.check_for_sync(destination)
+    if ports.query is not None:
+        from binhouse.query_port.web import query_port, serve
+
+        for_readers = query_port(ports.query, destination)
     with ExitStack() as stack:
         if ports.listen is not None:
             from binhouse.listening import parse_place
@@ -60,12 +66,12 @@ def run_sync(
         rules = config.rules if config else None
         source = stack.enter_context(closing(_source(origin, destination, once, start_over, rules)))
         target, inbox, engine = _target(origin, destination, stack)
+        if ports.query is not None:
+            serve(for_readers, cast("Embedded", engine), stack)
         wiring.watch(monitor, origin, destination, engine, ports.listen is not None, stack)
         if config and config.verify.rows_per_second and not once:
             if engine and monitor.role is Role.DIRECT:
-                wiring.verify_in_background(
-                    monitor, origin, destination, engine, config.verify, stack
-                )
+                wiring.verify_in_background(monitor, origin, destination, engine, config, stack)
             else:
                 log.warning("[verify] has no effect with Kafka. Run binhouse verify instead")
         watcher = stack.enter_context(closing(CopyProgress()))

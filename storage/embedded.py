@@ -20,7 +20,7 @@ from storage.sql import assignments, name, text
 LOCK_FILE = "binhouse.lock"
 
 # chDB formats each streamed block as a whole result, so only these can be put end to end.
-_STREAMABLE = {
+STREAMABLE = {
     "csv", "jsoncompacteachrow", "jsoneachrow", "jsonlines", "native", "ndjson", "rowbinary",
     "tabseparated", "tabseparatedraw", "tsv", "tsvraw",
 }  # fmt: skip
@@ -97,9 +97,13 @@ class Embedded:
         answer = self._query(sql, "ArrowStream", given)
         return pa.ipc.open_stream(answer).read_all() if answer else pa.table({})
 
+    def session(self) -> Any:
+        """A chDB connection with the engine's own defaults, which the caller closes."""
+        return chdb.connect(self._path)
+
     def user_query(self, sql: str, output_format: str) -> Iterator[bytes]:
-        with _translated(), closing(chdb.connect(self._path)) as connection:
-            if output_format.lower() in _STREAMABLE and _is_one_select(sql):
+        with _translated(), closing(self.session()) as connection:
+            if output_format.lower() in STREAMABLE and _is_one_select(sql):
                 with connection.send_query(sql, output_format) as blocks:
                     yield from (block.bytes() for block in blocks)
             else:

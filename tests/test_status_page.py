@@ -31,13 +31,16 @@ def test_healthy_copying_failing_and_gone(tmp_path):
                     tab.show_as(scheme)
                     tab.screenshot(tmp_path / f"{name}-{scheme}.png")
 
-            sync.wait_until(port.is_ready)
-            tab.show_as("light")
-            tab.open(port.url)
             with trading(mysql):
-                sync.wait_until(lambda: tab.evaluate(POINTS) > 30, "the charts")
+                sync.wait_until(lambda: port.value("rows_total", operation="delete"))
+                sync.stop()  # So that the charts show neither the copy nor the compiler.
+                sync.start()
+                sync.wait_until(port.is_ready)
+                tab.show_as("light")
+                tab.open(port.url)
+                sync.wait_until(lambda: tab.evaluate(POINTS) > 40, "the charts")
+                sync.wait_until(lambda: int(tab.text("#rate").replace(",", "")), "rows to flow")
                 see("Healthy", "healthy")
-                assert int(tab.text("#rate").replace(",", "")) > 0
             assert "shop.orders" in tab.text("#tables")
 
             mysql.run(b"CREATE DATABASE making;" + BIG)

@@ -5,13 +5,21 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from binhouse.standing import Standing
 from binhouse.watch.counts import INEXACT, OPERATIONS, Counts, RowCounter
 from binhouse.watch.lag import LagMeter, Role
-from binhouse.watch.report import Failure, Report, Sizes, TableState, report_of, without_values
+from binhouse.watch.report import (
+    Failure,
+    Report,
+    Sizes,
+    TableState,
+    report_of,
+    summary_of,
+    without_values,
+)
 from changes.catalog import Catalog, Table
 from changes.messages import Commit, Message, Progress
 from changes.schema import Name
@@ -55,6 +63,11 @@ class Monitor:
     @property
     def has_seen_the_end(self) -> bool:
         return self._meter.has_seen_the_end
+
+    @property
+    def table_count(self) -> int:
+        standing = self.standing
+        return len(standing.holdings.catalog.tables) if standing else 0
 
     def stir(self) -> None:
         self._stirred = time.monotonic()
@@ -110,15 +123,24 @@ class Monitor:
         with self._lock:
             return self._meter.lag().total
 
-    def report(self) -> Report:
+    def summary(self) -> Report:
+        """A report with no tables, which costs the same however many there are."""
+        return self.report(with_tables=False)
+
+    def report(self, with_tables: bool = True) -> Report:
         with self._lock:
             now, lag, skew = time.time(), self._meter.lag(), self._meter.skew
-            standing, counts, reasons = self.standing, self._counts.copy(), self._reasons
+            standing, counts, reasons = self.standing, Counts(), self._reasons
+            if with_tables:
+                counts = self._counts.copy()
             failure, retries = self._failure, dict(self._retries)
-        report = Report(now, True, lag.total)
-        if standing:
+        if standing is None:
+            report = Report(now, True, lag.total)
+        elif with_tables:
             standing = Standing(standing.commit, replace(standing.holdings, kept=self.kept))
             report = report_of(standing, now, lag.total, skew, self.sizes)
+        else:
+            report = summary_of(standing.commit, now, lag.total)
         checks = self.verifier.checks if self.verifier else None
         for table in report.tables:
             name = Name(table.database, table.table)
@@ -127,7 +149,7 @@ class Monitor:
             if table.state is TableState.RECOPYING:
                 table.reason = reasons.get(name, table.reason)
             if checks and name in checks.tables:
-                table.verified = asdict(checks.tables[name])
+                table.verified = vars(checks.tables[name])
         report.figures = dict(self._figures(lag.total, skew))
         if checks:
             report.figures["verify_passes_total"] = checks.passes

@@ -1,25 +1,33 @@
 """A folder's sync leaves its report in the folder, where `binhouse status` finds it at once.
 
-It is only a message: nothing is ever resumed from it.
+It is only a message: nothing is ever resumed from it. A report of many tables is costly to make,
+so the tables are posted less often than the rest, in a file of their own.
 """
 
 from contextlib import suppress
 from pathlib import Path
 
-from binhouse.watch.report import Report
+from binhouse.watch.report import Report, TableState
 
-_FILE = "binhouse-status.json"
+SUMMARY, TABLES = "binhouse-status.json", "binhouse-tables.json"
 
 
-def post(folder: Path, report: Report) -> None:
-    draft = folder / f"{_FILE}.new"
+def post(file: Path, report: Report) -> None:
+    draft = file.with_suffix(".new")
     with suppress(OSError):  # The pipeline reports a full disk.
         draft.write_text(report.as_json())
-        draft.replace(folder / _FILE)
+        draft.replace(file)
 
 
 def posted(folder: Path) -> Report | None:
     try:
-        return Report.from_json((folder / _FILE).read_bytes())
+        report, full = (Report.from_json((folder / f).read_bytes()) for f in (SUMMARY, TABLES))
     except (OSError, ValueError, KeyError, TypeError):
         return None
+    report.tables = full.tables
+    for table in report.tables:
+        if table.state is TableState.LIVE:
+            table.as_of = report.at - (report.lag_seconds or 0)
+        if table.as_of is not None:
+            table.lag_seconds = max(0.0, report.at - table.as_of)
+    return report

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
 from binhouse.standing import Standing
 from changes import catalog
+from changes.messages import Commit
 from changes.schema import Name
 
 _QUOTES_ROWS = "ClickHouse rejects its rows"
@@ -70,7 +71,7 @@ class Report:
     """Those that are known, under their names as metrics."""
 
     def as_json(self, indent: int | None = None) -> str:
-        return json.dumps(asdict(self), indent=indent)
+        return json.dumps(self, default=vars, indent=indent)
 
     @staticmethod
     def from_json(text: str | bytes) -> "Report":
@@ -84,10 +85,14 @@ Sizes = Mapping[str, tuple[int, int, int]]
 """Rows, parts and bytes, by stored name."""
 
 
+def summary_of(commit: Commit, now: float, lag: float) -> Report:
+    position = ":".join(map(str, commit.checkpoint.get("position", ())))
+    return Report(now, None, lag, version=commit.version, position=position)
+
+
 def report_of(standing: Standing, now: float, lag: float, skew: float, sizes: Sizes) -> Report:
     """All that follows from a commit and its catalog."""
-    report = Report(now, None, lag, version=standing.commit.version)
-    report.position = ":".join(map(str, standing.commit.checkpoint.get("position", ())))
+    report = summary_of(standing.commit, now, lag)
     for name in standing.names():
         table = _table(standing, name, sizes)
         if table.state is TableState.LIVE:

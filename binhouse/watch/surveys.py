@@ -26,7 +26,9 @@ log = logging.getLogger(__name__)
 class Repeated:
     """Does a job now and then, once the pipeline has opened its target."""
 
-    def __init__(self, job: Callable[[], object], seconds: float, may_begin: Callable[[], bool]):
+    def __init__(
+        self, job: Callable[[], object], seconds: Callable[[], float], may_begin: Callable[[], bool]
+    ):
         self._job, self._seconds, self._may_begin = job, seconds, may_begin
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._work, name="watch", daemon=True)
@@ -41,7 +43,7 @@ class Repeated:
         while not self._closed.wait(pause):
             if not self._may_begin():
                 continue
-            pause = self._seconds
+            pause = self._seconds()
             try:
                 self._job()
             except (Fatal, Unavailable):

@@ -9,11 +9,10 @@ from functools import partial
 from importlib.resources import files
 from typing import Any
 
-from prometheus_client import CollectorRegistry, disable_created_metrics
-from prometheus_client.exposition import choose_encoder
+from prometheus_client import disable_created_metrics
 
 from binhouse.listening import Handler, Place, serving
-from binhouse.watch.metrics import registry_of
+from binhouse.watch.metrics import Metrics
 from binhouse.watch.monitor import Monitor
 from binhouse.watch.surveys import Repeated
 
@@ -38,17 +37,15 @@ def listen(place: Place, monitor: Monitor, stack: ExitStack) -> None:
     def sample() -> None:
         history.append((round(time.time(), 2), round(monitor.lag(), 3), monitor.rows_total))
 
-    handler = partial(_Requests, monitor, registry_of(monitor), history)
+    handler = partial(_Requests, monitor, Metrics(monitor), history)
     place = stack.enter_context(serving(place, handler, "--listen"))
-    stack.enter_context(closing(Repeated(sample, 1, lambda: True)))
+    stack.enter_context(closing(Repeated(sample, lambda: 1, lambda: True)))
     log.info("the status page and /metrics are at http://%s", place)
 
 
 class _Requests(Handler):
-    def __init__(
-        self, monitor: Monitor, registry: CollectorRegistry, history: History, *request: Any
-    ) -> None:
-        self._monitor, self._registry, self._history = monitor, registry, history
+    def __init__(self, monitor: Monitor, metrics: Metrics, history: History, *request: Any) -> None:
+        self._monitor, self._metrics, self._history = monitor, metrics, history
         super().__init__(*request)
 
     def do_GET(self) -> None:
@@ -56,12 +53,11 @@ class _Requests(Handler):
         if self.is_misdirected():
             self.reply(421, "On loopback, ask for localhost or an IP address.\n")
         elif path == "/metrics":
-            encode, content_type = choose_encoder(self.headers.get("Accept", ""))
-            self.reply(200, encode(self._registry), content_type)
+            self.reply(200, self._metrics.text(), "text/plain; version=0.0.4; charset=utf-8")
         elif path == "/healthz":
             self._verdict("" if self._monitor.is_alive else "the pipeline hangs")
         elif path == "/readyz":
-            self._verdict(self._monitor.report().not_ready)
+            self._verdict(self._monitor.summary().not_ready)
         elif path == "/status.json":
             self.reply(200, self._monitor.report().as_json(), "application/json")
         elif path == "/history.json":

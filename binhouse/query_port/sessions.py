@@ -1,0 +1,163 @@
+"""Runs what the guard admits, each statement in a session of its own and within limits."""
+
+import json
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from binhouse.query_port import guard
+from binhouse.query_port.guard import Guard, Node, Refused
+from storage import sql
+from storage.embedded import STREAMABLE, Embedded
+from storage.engine import failure
+from views.current import is_passing
+
+LONGEST_STATEMENT = 1 << 20
+
+_AT_ONCE = 4
+_TRIES = 3
+_MOST_HELD_BYTES = 256 << 20
+_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+_LIMITS = {
+    "implicit_select": 0,
+    "allow_introspection_functions": 0,
+    "max_query_size": 3 * LONGEST_STATEMENT,  # It is parsed from hex.
+    "max_execution_time": 300,
+    # Readers share the process with sync, and the disk with the store.
+    "max_memory_usage": min(2 << 30, _MEMORY // (2 * _AT_ONCE)),
+    "max_bytes_ratio_before_external_group_by": 0,
+    "max_bytes_ratio_before_external_sort": 0,
+    "max_bytes_ratio_before_external_join": 0,
+}
+
+# The engine gives no tree for these. What follows the words is judged as a table to select from.
+_ABOUT_A_TABLE = re.compile(
+    r"\s*(?:DESC(?:RIBE)?|EXISTS|SHOW\s+CREATE)(?:\s+(?:TABLE|VIEW))?\b(?P<select>(?=\s*SELECT\b))?",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+class Statement(NamedTuple):
+    sql: str
+    default_format: str
+    database: str
+    settings: Mapping[str, str]
+    parameters: Mapping[str, str]
+
+
+class Sessions:
+    """Errors are `Refused`, or the engine's own `RuntimeError`."""
+
+    def __init__(self, engine: Embedded) -> None:
+        self._engine, self._seats = engine, threading.Semaphore(_AT_ONCE)
+        self._changed = threading.Condition()
+        self._open: set[Any] = set()
+        self._closed = False
+
+    def close(self) -> None:
+        """Ends the statements that are running, as the engine cannot close under them."""
+        with self._changed:
+            self._closed = True
+            while self._open:
+                for session in self._open:
+                    session.interrupt()
+                self._changed.wait(0.1)
+
+    def answer(self, statement: Statement) -> Iterator[tuple[str, bytes]]:
+        """The pieces of the answer, at least one, each with the name of its format."""
+        with self._session() as session:
+            output_format, streams = self._admit(session, statement)
+            arguments = statement.sql, output_format, dict(statement.parameters) or None
+            for tries_left in reversed(range(_TRIES)):
+                begun = False
+                try:
+                    if not streams:
+                        yield output_format, session.query(*arguments).bytes()
+                        return
+                    with session.send_query(*arguments) as blocks:
+                        for block in blocks:
+                            begun = True
+                            yield output_format, block.bytes()
+                    yield output_format, b""
+                    return
+                except RuntimeError as error:
+                    if begun or not (tries_left and is_passing(str(failure(str(error))))):
+                        raise
+
+    @contextmanager
+    def _session(self) -> Iterator[Any]:
+        with self._seats:
+            with self._changed:
+                if self._closed:
+                    raise RuntimeError("Code: 236. DB::Exception: sync is stopping. (ABORTED)")
+                self._open.add(session := self._engine.session())
+            try:
+                yield session
+            finally:
+                with self._changed, closing(session):
+                    self._open.remove(session)
+                    self._changed.notify_all()
+
+    def _admit(self, session: Any, statement: Statement) -> tuple[str, bool]:
+        """Readies the session. Returns the answer's format, and whether it can come in pieces."""
+        database = guard.HOME if statement.database in ("", "default") else statement.database
+        guard.check_database(database)
+        guard.check_format(statement.default_format)
+        for name in statement.settings:
+            guard.check_setting(name)
+        session.query(f"USE {sql.name(database)}")
+        session.query(f"SET {sql.assignments(_LIMITS)}")
+        text = statement.sql
+        if about := _ABOUT_A_TABLE.match(text):
+            text = "SELECT * FROM " * (about["select"] is None) + text[about.end() :]
+        tree = _parse(session, text)
+        self._guard.check(tree, statement.parameters)
+        output_format = tree.get("format_ast", {}).get("name", statement.default_format)
+        streams = (
+            output_format.lower() in STREAMABLE
+            and not about
+            and tree["type"] == "SelectWithUnionQuery"
+            and not any(node.get("group_by_with_totals") for node in guard.nodes(tree))
+        )
+        held = {"max_result_bytes": 0 if streams else _MOST_HELD_BYTES}
+        session.query(f"SET {sql.assignments({**statement.settings, **held, 'readonly': 2})}")
+        return output_format, streams
+
+    @cached_property
+    def _guard(self) -> Guard:
+        with closing(self._engine.session()) as session:
+            columns = "name, alias_to, categories, higher_order"
+            functions = _rows(session, f"SELECT {columns} FROM system.functions")
+            of_tables = _rows(session, "SELECT name FROM system.table_functions")
+        return Guard((guard.Function(*row) for row in functions), (name for (name,) in of_tables))
+
+
+def _parse(session: Any, text: str) -> Node:
+    """A tree that prints as its statement does has left nothing out."""
+    try:
+        [(tree, is_whole)] = _rows(
+            session,
+            f"WITH materialize({sql.hex_bytes(text.encode())}) AS text"
+            " SELECT parseQueryToJSON(text) AS tree,"
+            " formatQuerySingleLine(formatQueryFromJSON(tree)) = formatQuerySingleLine(text)",
+        )
+    except RuntimeError as error:
+        if "JSON serialization" not in str(error):
+            raise RuntimeError(re.sub(r"(?s): while executing .*", "", str(error))) from None
+        is_whole = False
+    if not is_whole:
+        raise Refused("a statement of that kind")
+    try:
+        parsed: Node = json.loads(tree)
+    except RecursionError:
+        raise Refused("a statement that is nested so deeply") from None
+    return parsed
+
+
+def _rows(session: Any, select: str) -> list[list[Any]]:
+    lines = session.query(select, "JSONCompactEachRow").bytes().splitlines()
+    return [json.loads(line.decode(errors="replace")) for line in lines]
