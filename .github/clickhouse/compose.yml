@@ -3,7 +3,7 @@
 x-server: &server
   image: clickhouse/clickhouse-server:${CLICKHOUSE_VERSION:-latest}
   depends_on: [keeper]
-  volumes: ["./server.xml:/etc/clickhouse-server/config.d/cluster.xml:ro"]
+  volumes: ["../../deploy/clickhouse/server.xml:/etc/clickhouse-server/config.d/cluster.xml:ro"]
   healthcheck:
     test: [CMD, clickhouse-client, --password, s3cret, -q, "SELECT * FROM system.zookeeper WHERE path = '/'"]
     interval: 2s
@@ -12,7 +12,7 @@ x-server: &server
 services:
   keeper:
     image: clickhouse/clickhouse-keeper:${CLICKHOUSE_VERSION:-latest}
-    volumes: ["./keeper.xml:/etc/clickhouse-keeper/keeper_config.xml:ro"]
+    volumes: ["../../deploy/clickhouse/keeper.xml:/etc/clickhouse-keeper/keeper_config.xml:ro"]
   one:
     <<: *server
     hostname: one

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any, Protocol
 
+from pymysql import Connection
 from pymysql.cursors import Cursor
-
-from binhouse.demo.mysql_server import MySQLServer
 
 DATABASE = "shop"
 TABLES = ("customers", "products", "orders")
@@ -49,29 +49,37 @@ JOIN products p ON p.id = 1 + (a.id + b.id) % {_PRODUCTS};
 """
 
 
-def open_shop(server: MySQLServer) -> None:
+class Premises(Protocol):
+    """A MySQL in which the shop may do as it likes."""
+
+    def connect(self, database: str | None = None) -> "Connection[Any]": ...
+
+
+def open_shop(server: Premises) -> None:
     """Create the tables, with some history for the first copy to find."""
-    server.run(_OPENING.encode())
+    with server.connect() as connection, connection.cursor() as cursor:
+        for statement in _OPENING.split(";")[:-1]:
+            cursor.execute(statement)
+
+
+def trade(server: Premises, changed: Counter[str], closing: threading.Event) -> None:
+    with server.connect(DATABASE) as connection, connection.cursor() as cursor:
+        till = _Till(cursor, changed)
+        actions = (till.order, till.advance, till.cancel, till.move)
+        while not closing.wait(_PAUSE_SECONDS):
+            (action,) = random.choices(actions, weights=(8, 10, 1, 1))
+            connection.begin()
+            action()
+            connection.commit()
 
 
 @contextmanager
-def trading(server: MySQLServer) -> Iterator[Counter[str]]:
+def trading(server: Premises) -> Iterator[Counter[str]]:
     """Keep the shop busy. Yields a running count of changed rows by INSERT, UPDATE and DELETE."""
     changed = Counter(INSERT=0, UPDATE=0, DELETE=0)
     closing = threading.Event()
-
-    def trade() -> None:
-        with server.connect(DATABASE) as connection, connection.cursor() as cursor:
-            till = _Till(cursor, changed)
-            actions = (till.order, till.advance, till.cancel, till.move)
-            while not closing.wait(_PAUSE_SECONDS):
-                (action,) = random.choices(actions, weights=(8, 10, 1, 1))
-                connection.begin()
-                action()
-                connection.commit()
-
     with ThreadPoolExecutor(1) as pool:
-        trader = pool.submit(trade)
+        trader = pool.submit(trade, server, changed, closing)
         try:
             yield changed
         finally:

@@ -132,8 +132,8 @@ class Front:
 class Cluster:
     """Fronts that share a port, each on its own loopback address. See `clickhouse_replicas`."""
 
-    def __init__(self, shards=2, replicas=1):
-        port = free_port()
+    def __init__(self, shards=2, replicas=1, name="main"):
+        port, self._name = free_port(), name
         self._hosts = [
             [(f"127.0.{shard}.{number + 1}", port) for number in range(replicas)]
             for shard in range(shards)
@@ -142,7 +142,7 @@ class Cluster:
     def __enter__(self):
         with ExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="binhouse-cluster-"))
-            shared = {"name": "main", "hosts": self._hosts, "log": f"{folder}/log"}
+            shared = {"name": self._name, "hosts": self._hosts, "log": f"{folder}/log"}
             self.fronts = [
                 Front(*host, cluster=shared | {"shard": shard, "number": number})
                 for shard, hosts in enumerate(self._hosts)
@@ -161,7 +161,7 @@ class Cluster:
 
     def url(self, name="", user="default"):
         first, hosts = self.fronts[0], ",".join(map(str, self.fronts))
-        return first.url(name, user).replace(str(first), hosts) + "?cluster=main"
+        return first.url(name, user).replace(str(first), hosts) + f"?cluster={self._name}"
 
     def fault(self, *arguments, **options):
         for front in self.fronts:
