@@ -207,15 +207,17 @@ def test_an_answer_that_breaks_off_is_not_taken_for_whole(port):
         port.ask("SELECT number, throwIf(number = 3e6) FROM numbers(4e6)")
 
 
-def test_readers_do_not_keep_sync_from_stopping(mysql, database, tmp_path):
+def test_a_query_ends_with_its_reader_or_with_sync(mysql, database, tmp_path):
     port, key = Port(), {"X-ClickHouse-Key": PASSWORD.encode()}
     with syncing(mysql.url(database), tmp_path, port.number) as sync:
         sync.wait_until(lambda: port.get("/ping")[0] == 200)
-        readers = [HTTPConnection("127.0.0.1", port.number) for _ in range(2)]
-        for reader, what in zip(readers, ("sum(number)", "number"), strict=True):
+        readers = [HTTPConnection("127.0.0.1", port.number) for _ in range(3)]
+        for reader, what in zip(readers, ("max(number)", "sum(number)", "number"), strict=True):
             reader.request("POST", "/", f"SELECT {what} FROM numbers(1e15)", key)
         running = "SELECT count() FROM system.processes WHERE query LIKE 'SELECT%numbers(1e15)'"
-        sync.wait_until(lambda: sync.query(running) == [[2]])
+        sync.wait_until(lambda: sync.query(running) == [[3]])
+        readers[0].close()
+        sync.wait_until(lambda: sync.query(running) == [[2]], "its query to end", 120)
         sync.stop()
 
 

@@ -4,7 +4,8 @@ import json
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ LONGEST_STATEMENT = 1 << 20
 
 _AT_ONCE = 4
 _TRIES = 3
+_WATCH_SECONDS = 0.25
 _MOST_HELD_BYTES = 256 << 20
 _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 _LIMITS = {
@@ -54,22 +56,20 @@ class Sessions:
 
     def __init__(self, engine: Embedded) -> None:
         self._engine, self._seats = engine, threading.Semaphore(_AT_ONCE)
-        self._changed = threading.Condition()
-        self._open: set[Any] = set()
         self._closed = False
 
     def close(self) -> None:
         """Ends the statements that are running, as the engine cannot close under them."""
-        with self._changed:
-            self._closed = True
-            while self._open:
-                for session in self._open:
-                    session.interrupt()
-                self._changed.wait(0.1)
+        self._closed = True
+        for _ in range(_AT_ONCE):
+            self._seats.acquire()
+        self._seats.release(_AT_ONCE)
 
-    def answer(self, statement: Statement) -> Iterator[tuple[str, bytes]]:
+    def answer(
+        self, statement: Statement, has_left: Callable[[], bool]
+    ) -> Generator[tuple[str, bytes], None, None]:
         """The pieces of the answer, at least one, each with the name of its format."""
-        with self._session() as session:
+        with self._session(has_left) as session:
             output_format, streams = self._admit(session, statement)
             arguments = statement.sql, output_format, dict(statement.parameters) or None
             for tries_left in reversed(range(_TRIES)):
@@ -89,18 +89,23 @@ class Sessions:
                         raise
 
     @contextmanager
-    def _session(self) -> Iterator[Any]:
+    def _session(self, has_left: Callable[[], bool]) -> Iterator[Any]:
+        done = threading.Event()
+
+        def end_if_unwanted() -> None:
+            while not done.wait(_WATCH_SECONDS):
+                if self._closed or has_left():
+                    session.interrupt()
+
         with self._seats:
-            with self._changed:
-                if self._closed:
-                    raise RuntimeError("Code: 236. DB::Exception: sync is stopping. (ABORTED)")
-                self._open.add(session := self._engine.session())
-            try:
-                yield session
-            finally:
-                with self._changed, closing(session):
-                    self._open.remove(session)
-                    self._changed.notify_all()
+            if self._closed:
+                raise RuntimeError("Code: 236. DB::Exception: sync is stopping. (ABORTED)")
+            with closing(self._engine.session()) as session, ThreadPoolExecutor(1) as watcher:
+                watcher.submit(end_if_unwanted)
+                try:
+                    yield session
+                finally:
+                    done.set()
 
     def _admit(self, session: Any, statement: Statement) -> tuple[str, bool]:
         """Readies the session. Returns the answer's format, and whether it can come in pieces."""

@@ -3,6 +3,7 @@
 import hmac
 import logging
 import re
+import select
 import socket
 from base64 import b64decode
 from collections.abc import Iterator
@@ -90,7 +91,8 @@ class _Requests(Handler):
                     "Code: 516. DB::Exception: Authentication failed: the password is not right."
                     " (AUTHENTICATION_FAILED)"
                 )
-            with closing(self._sessions.answer(self._statement(fields, body))) as pieces:  # type: ignore[type-var]
+            statement = self._statement(fields, body)
+            with closing(self._sessions.answer(statement, self._has_left)) as pieces:
                 self._send(pieces)
         except ValueError:
             self._fail("Code: 62. DB::Exception: The request is not well formed, or not UTF-8.")
@@ -100,6 +102,11 @@ class _Requests(Handler):
             self._answering.discard(self.connection)
 
     do_POST = do_GET
+
+    def _has_left(self) -> bool:
+        hang_ups = select.poll()
+        hang_ups.register(self.connection, select.POLLRDHUP)
+        return bool(hang_ups.poll(0))
 
     def _given_password(self, fields: dict[str, str]) -> bytes:
         """Any user name will do."""
@@ -155,7 +162,7 @@ class _Requests(Handler):
             return
         self.begin(200, _content_type(output_format), headers | {"Transfer-Encoding": "chunked"})
         try:
-            for chunk in filter(None, chain([start], (data for _, data in pieces))):
+            for chunk in filter(None, chain([bytes(start)], (data for _, data in pieces))):
                 self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
         except RuntimeError as error:
             # With no last chunk, so that no client takes the answer for whole.
