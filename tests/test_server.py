@@ -10,7 +10,7 @@ import pytest
 from binhouse.demo.child import free_port
 from binhouse.targets import open_store
 from changes.errors import Fatal, Unavailable
-from storage.server import survey
+from storage.server import node, survey
 from storage.server.address import parse
 from storage.server.engine import Server
 from tests.support import narrow_types
@@ -293,3 +293,16 @@ def test_narrow_types_lose_nothing(mysql, database, url, query, monkeypatch):
     assert catch_up(mysql.url(database), url) == {}
     narrow_types.expect_types_of(query, monkeypatch)
     assert_equal(mysql, database, query)
+
+
+@pytest.mark.long
+def test_a_merge_may_be_silent_for_longer_than_any_other_statement(front, url, monkeypatch):
+    monkeypatch.setattr(node, "_SILENT_SECONDS", 5)
+    with closing(Server(parse(url))) as engine:
+        engine.begin()
+        notes = engine.site.book("notes")
+        engine.run(engine.site.create_table(notes, "n Int64", "ORDER BY n"))
+        front.fault("delay", "^(OPTIMIZE|TRUNCATE)", seconds=7)
+        engine.write(notes, f"OPTIMIZE TABLE {notes} FINAL")
+        with pytest.raises(Unavailable, match="timed out"):
+            engine.write(notes, f"TRUNCATE TABLE {notes}")

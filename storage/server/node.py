@@ -5,6 +5,7 @@ import re
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import cached_property
 from typing import Any
 
 import clickhouse_connect
@@ -25,6 +26,8 @@ _CONNECTIONS = 16
 _CONNECT_SECONDS = 5
 _SILENT_SECONDS = 60
 """A server that is at work on a long statement sends word of its progress before this."""
+_MERGE_SECONDS = 24 * 3600
+"""OPTIMIZE sends no word until it is done."""
 _LONGEST_QUERY_IN_URL = 100_000
 _PIECE = 1 << 20
 
@@ -49,33 +52,17 @@ class Node:
     """Any thread may use it."""
 
     def __init__(self, address: Address, host: Host) -> None:
-        self.host, self._user = host, address.user
+        self.host, self._address, self._user = host, address, address.user
         self.settings: dict[str, object] = {}
         """Sent with each statement but a reader's."""
         self.fence = ""
         """The database in which statements run. See `storage.server.lease`."""
         self._pool = get_pool_manager(ca_cert=address.tls_ca, maxsize=_CONNECTIONS)
         try:
-            with self._translated():
-                self._client: Any = clickhouse_connect.get_client(
-                    interface="https" if address.secure else "http",
-                    host=host.name,
-                    port=host.port,
-                    username=address.user,
-                    password=address.password,
-                    client_name="binhouse",
-                    pool_mgr=self._pool,
-                    connect_timeout=_CONNECT_SECONDS,
-                    send_receive_timeout=_SILENT_SECONDS,
-                    autogenerate_session_id=False,
-                    compress=False,
-                )
+            self._client = self._new_client(_SILENT_SECONDS)
         except BaseException:
             self.close()
             raise
-        self._client.valid_transport_settings = {"query", "default_format"}.union(
-            self._client.valid_transport_settings
-        )
         self.version = str(self._client.server_version)
         self.own_settings: Mapping[str, Any] = self._client.server_settings
         """The user's, each with its `value` and whether it is `readonly`."""
@@ -85,6 +72,7 @@ class Node:
         all_managers.pop(self._pool, None)
 
     def ask(self, sql: str, given: pa.Table | None = None, **settings: object) -> pa.Table:
+        client = self._patient_client if sql.startswith("OPTIMIZE ") else self._client
         parameters = self.settings | settings | {"default_format": "ArrowStream"}
         if self.fence:
             parameters["database"] = self.fence
@@ -92,7 +80,7 @@ class Node:
             # It reaches the server in one piece with the fence, so no pause can come between them.
             parameters["query"], sql = sql, ""
         with self._translated():
-            answer = self._client.raw_query(
+            answer = client.raw_query(
                 sql, settings=parameters, external_data=None if given is None else _external(given)
             )
         # A KILL, and a statement ON CLUSTER, may answer in a format of their own.
@@ -109,6 +97,30 @@ class Node:
         settings = {"default_format": output_format, "wait_end_of_query": 1}
         with self._translated(), closing(self._client.raw_stream(sql, settings=settings)) as answer:
             yield from answer.stream(_PIECE)
+
+    @cached_property
+    def _patient_client(self) -> Any:
+        return self._new_client(_MERGE_SECONDS)
+
+    def _new_client(self, silent_seconds: int) -> Any:
+        with self._translated():
+            client: Any = clickhouse_connect.get_client(
+                interface="https" if self._address.secure else "http",
+                host=self.host.name,
+                port=self.host.port,
+                username=self._user,
+                password=self._address.password,
+                client_name="binhouse",
+                pool_mgr=self._pool,
+                connect_timeout=_CONNECT_SECONDS,
+                send_receive_timeout=silent_seconds,
+                autogenerate_session_id=False,
+                compress=False,
+            )
+        client.valid_transport_settings = {"query", "default_format"}.union(
+            client.valid_transport_settings
+        )
+        return client
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
