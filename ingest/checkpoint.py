@@ -8,7 +8,7 @@ from typing import Any
 from changes.errors import Fatal
 from ingest.binlog.dump import Dump
 from ingest.binlog.gtids import Gtids
-from ingest.binlog.position import FIRST_OFFSET, Position
+from ingest.binlog.position import FIRST_OFFSET, LAST_START, Position
 from ingest.mysql.connection import Refused, quoted
 from ingest.mysql.server import Server
 
@@ -154,7 +154,7 @@ def _check_binlog(saved: Checkpoint, server: Server, files: dict[str, int]) -> N
 
 def _startable(position: Position, files: dict[str, int]) -> Position | None:
     starts = [Position.of(file, FIRST_OFFSET) for file in files]
-    if position.offset < 1 << 32:
+    if position.offset <= LAST_START:
         return position
     # A dump cannot be asked to start there, but the huge transaction usually ends its file.
     at_end = files[position.file] - position.offset <= _rotate_size(position.file)

@@ -42,7 +42,7 @@ class Embedded:
             self._keeper = chdb.connect(self._path)
         except (BlockingIOError, RuntimeError) as error:
             self._lock.close()
-            if isinstance(error, BlockingIOError) or "lock" in str(error).lower():
+            if isinstance(error, BlockingIOError) or "cannot lock" in str(error).lower():
                 raise InUse(
                     f"The store {folder} is in use by another process. Stop that one first."
                 ) from None

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 FIRST_OFFSET = 4
+LAST_START = (1 << 32) - 1
+"""A request for the binlog has four bytes for its offset."""
 
 
 @dataclass(frozen=True, order=True)

@@ -7,7 +7,7 @@ from changes.errors import Unavailable
 from ingest.binlog.dump import Dump
 from ingest.binlog.events import Events
 from ingest.binlog.gtids import Gtids
-from ingest.binlog.position import Position
+from ingest.binlog.position import LAST_START, Position
 from ingest.binlog.transactions import Transactions
 from ingest.binlog.xa import XaTransactions
 from ingest.kernels.events import Role
@@ -34,7 +34,7 @@ class Stream:
                 yield from filter(len, self.xa.reorder(stretch))
 
     def _reread(self, start: Position) -> Iterator[Events]:
-        if start.file not in self._server.binlog_files():
+        if start.offset > LAST_START or start.file not in self._server.binlog_files():
             return
         transactions = Transactions()
         with closing(Dump(self._server.address, start)) as dump:
