@@ -63,12 +63,12 @@ def episodes(asked):
         routes = [route for route in routes if possible_faults(servers, route, asked.only)]
         lefts = takewhile(has_time, range(asked.faults, 0, -_EPISODE_FAULTS))
         for seed, left in enumerate(lefts, asked.seed):
-            chance, tally = random.Random(seed), Tally()
+            chance, tally = random.Random(seed), Tally(deadline)
             [route] = chance.choices(routes, [_SHARES[route] for route in routes])
             possible = possible_faults(servers, route, asked.only)
             faults = draw_faults(chance, possible, min(left, _EPISODE_FAULTS))
-            run_episode(servers, route, seed, takewhile(has_time, faults), tally)
-            seconds = {name: times for (name, _), times in tally.recoveries.items()}
+            run_episode(servers, route, seed, faults, tally)
+            seconds = tally.recoveries
             count = sum(map(len, seconds.values()))
             print(f"Seed {seed}, {route}: {count} faults, {tally.reads} reads", flush=True)
             yield {"seed": seed, "route": route, "reads": tally.reads, "seconds": seconds}
@@ -78,16 +78,18 @@ def print_table(records):
     seconds, counts = defaultdict(list), Counter()
     for record in records:
         for name, times in record["seconds"].items():
-            seconds[name] += times
+            seconds[name] += filter(None, times)
             counts[name, record["route"]] += len(times)
     print(f"| Fault | {' | '.join(ROUTES)} | Median recovery, s | Longest, s |")
     print("|---|" + "--:|" * (len(ROUTES) + 2))
     for name, times in sorted(seconds.items(), key=lambda item: item[0].lower()):
         by_route = " | ".join(str(counts[name, route] or "") for route in ROUTES)
-        print(f"| {name} | {by_route} | {statistics.median(times):.1f} | {max(times):.1f} |")
-    slow = sum(each > 5 for times in seconds.values() for each in times)
+        figures = f"{statistics.median(times):.1f} | {max(times):.1f}" if times else " | "
+        print(f"| {name} | {by_route} | {figures} |")
+    timed = [each for times in seconds.values() for each in times]
     reads = sum(record["reads"] for record in records)
-    print(f"{counts.total():,} faults, {reads:,} right reads, {slow} recoveries of over 5 s")
+    print(f"{counts.total():,} faults, {reads:,} right reads")
+    print(f"{len(timed):,} recoveries timed, {sum(each > 5 for each in timed)} of over 5 s")
 
 
 def main():

@@ -50,8 +50,7 @@ def kill(rig):
 
 def spring(rig, sync, step, kills):
     file = rig.traps[sync]
-    change = step.change and partial(rig.workload.change, step.change)
-    rig.wait_until(lambda: not file.exists(), f"the step {step.pattern}", sync, change)
+    rig.provoke_until(lambda: not file.exists(), f"the step {step.pattern}", step.change, sync)
     if kills:
         rig.wait_until(lambda: sync.process.poll() is not None, "its death", sync)
         assert sync.process.returncode == -signal.SIGKILL
@@ -62,7 +61,8 @@ def at_step(step, kills, rig):
     sync = rig.capture if step is traps.TOPIC_APPEND else rig.applier
     if not step.change:
         _stir(rig)
-    skip = rig.chance.randrange(3) if step.change != "column" and rig.chance.random() < 0.5 else 0
+    recurs = step.change in (None, "purge") and "requests" not in step.pattern
+    skip = rig.chance.randrange(3) if recurs and rig.chance.random() < 0.5 else 0
     traps.arm(rig.traps[sync], step, rig.chance.choice(traps.MOMENTS), kills, skip)
     spring(rig, sync, step, kills)
 
@@ -82,15 +82,14 @@ def on_the_wire(to_kafka, kind, only, rig):
     _stir(rig)
     harm = Harm(kind, rig.chance, only)
     (rig.servers.broker.proxy if to_kafka else rig.proxy).arm(harm)
-    copy = partial(rig.workload.change, rig.chance.choice(["copy", "snapshot"]))
-    rig.wait_until(harm.done.is_set, "data to harm", meanwhile=only == "others" and copy)
+    copy = rig.chance.choice(["copy", "snapshot"]) if only == "others" else None
+    rig.provoke_until(harm.done.is_set, "data to harm", copy)
     if kind == "hang" and only == "others":  # The stream may flow while one copy is stuck.
         _await_copies(rig)
 
 
 def _await_copies(rig):
-    last, seen = rig.workload.committed, rig.witness.seen
-    rig.wait_until(lambda: min(seen.values()) > last, "every table to be live")
+    rig.wait_until(partial(rig.is_past, rig.workload.committed), "every table to be live")
 
 
 def restart_server(name, rig):

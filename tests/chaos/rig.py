@@ -3,11 +3,13 @@
 import random
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 
+from binhouse.query import site_of
 from changes.errors import Fatal, Unavailable
+from storage import requests
 from tests.chaos import traps
 from tests.chaos.proxy import Proxy
 from tests.chaos.witness import Witness
@@ -74,7 +76,7 @@ class Rig:
             else:
                 sync = self._sync("sync", self.source, self.target)
                 self.capture = self.applier = stack.enter_context(sync)
-            witness = Witness(self.target, self.database, self.workload.expected)
+            witness = Witness(self.target, self.database, self.workload)
             self.witness = stack.enter_context(witness)
             yield self
 
@@ -92,6 +94,29 @@ class Rig:
                 meanwhile()
                 next_time = time.monotonic() + 1.5
             time.sleep(0.02)
+
+    def provoke_until(self, ready, what, change, dying=None):
+        """Repeats a change, each time that every view is past the last: they must not pile up."""
+        last = None
+
+        def again():
+            nonlocal last
+            if change and (last is None or self.is_past(last)):
+                self.purge() if change == "purge" else self.workload.change(change)
+                last = self.workload.committed + 1
+            return ready()
+
+        self.wait_until(again, what, dying)
+
+    def purge(self):
+        """Asks for one, as `binhouse purge` does, unless one is under way."""
+        site = site_of(str(self.target))
+        with suppress(Fatal, Unavailable):
+            if not self.witness.query(requests.select_open(site, "token")):
+                self.witness.query(requests.ask_purge(site, ())[1])
+
+    def is_past(self, transaction):
+        return min(self.witness.seen.values()) > transaction
 
     def await_fresh_read(self):
         """Until a reader sees a transaction that had yet to commit at the call."""

@@ -18,10 +18,10 @@ from changes.errors import Unavailable
 class Step(NamedTuple):
     pattern: str
     change: str | None = None
-    """What the workload must do for it to occur."""
+    """What the workload must do for it to occur, or a purge."""
 
 
-_STORED, _BOOK = r"`\w+_data`\.`\w+`", r"`\w+`\."
+_STORED, _BOOK = r"`\w+_data`\.`\w+`", r"`\w+(?<!_data)`\."
 STEPS = {
     "stage": Step(rf"INSERT INTO {_STORED} .*, [1-9]\d* FROM "),
     "commit row": Step(rf"INSERT INTO {_BOOK}`commits`"),
@@ -36,6 +36,10 @@ STEPS = {
     "drop table": Step(rf"DROP TABLE IF EXISTS {_STORED}", "copy"),
     "add or widen column": Step(r"ALTER TABLE \S+ (ADD|MODIFY) COLUMN", "column"),
     "drop column": Step(r"ALTER TABLE \S+ DROP COLUMN", "column"),
+    "purge: merge": Step(rf"OPTIMIZE TABLE {_STORED}", "purge"),
+    "purge: delete tombstones": Step(rf"ALTER TABLE {_STORED} DELETE", "purge"),
+    "purge: books": Step(rf"(OPTIMIZE TABLE {_BOOK}`|ALTER TABLE {_BOOK}`spool` DELETE)", "purge"),
+    "purge: answer": Step(rf"INSERT INTO {_BOOK}`requests` \(token", "purge"),
 }
 ANY_STATEMENT, TOPIC_APPEND = Step(""), Step("topic append")
 MOMENTS = ("before", "during", "after")
@@ -53,7 +57,7 @@ def install(file, seed, without_recovery=False):
     """Called in the new process, before the command."""
     from changes.kafka.partition import Partition
     from ingest.copy import pacing, ranges, readers
-    from storage import store
+    from storage import store, upkeep
     from storage.embedded import Embedded
     from storage.server.engine import Server
 
@@ -66,6 +70,7 @@ def install(file, seed, without_recovery=False):
     ranges.RANGE_ROWS = readers.RANGE_ROWS = 16
     if random.Random(seed).random() < 0.3:
         store._BATCH_BYTES = 3000
+    upkeep.LOOK_SECONDS = 5
     # The workload asks for copy after copy, which sync would space out to spare the source.
     pacing._FREE_ATTEMPTS = pacing._ATTEMPTS_BEFORE_HELD = 1 << 30
     if without_recovery:

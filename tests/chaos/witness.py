@@ -13,15 +13,19 @@ from storage.server.engine import Reader
 from tests.chaos.workload import COPIED, LIVE, digest_query, digests
 from tests.support.compare import json_rows
 
+_READ_SECONDS = 0.15
+"""What a read may take on an idle machine, and the pause between two."""
+_MOST_SLOWNESS = 6
+
 
 class WrongRead(AssertionError):
     pass
 
 
 class Witness:
-    def __init__(self, target, database, expected, pause=0.12):
+    def __init__(self, target, database, workload):
         self._target, self._sql = str(target), digest_query(database)
-        self._expected, self._pause = expected, pause
+        self._workload, self._expected = workload, workload.expected
         self._done = threading.Event()
         self.seen = dict.fromkeys((*LIVE, *COPIED), -1)
         """The latest transaction that each view has shown."""
@@ -65,10 +69,12 @@ class Witness:
         self.reads += 1
 
     def _keep_reading(self):
-        while not self._done.wait(self._pause):
-            allowed = self.allows_errors
+        while not self._done.wait(_READ_SECONDS * self._workload.slowness):
+            allowed, began = self.allows_errors, time.monotonic()
             try:
                 self.check(self.query(self._sql))
+                slowness = (time.monotonic() - began) / _READ_SECONDS
+                self._workload.slowness = min(max(1, slowness), _MOST_SLOWNESS)
             except Unavailable:
                 pass
             except Fatal as error:

@@ -72,6 +72,8 @@ class Workload:
         self.committed = 0
         self.uses_xa = False
         """One that is prepared before the very first start has every table copied again."""
+        self.slowness = 1
+        """On a busy machine, writer and reader pause for longer and leave sync its share."""
         self.failure = None
 
     def __enter__(self):
@@ -130,7 +132,7 @@ class Workload:
 
     def _pause(self):
         """Returns whether to stop."""
-        return self._done.wait(self._chance.choice(_PAUSES))
+        return self._done.wait(self._chance.choice(_PAUSES) * self.slowness)
 
     def _statements(self, n):
         chance = self._chance
