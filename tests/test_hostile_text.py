@@ -10,6 +10,7 @@ from tests.support.clickhouse_servers import Front, querying
 from tests.support.compare import assert_equal
 from tests.support.kafka_streams import Topic
 from tests.support.service import Sync, plain_chdb, run, sync_once
+from tests.support.watching import Port
 
 TEXTS = (
     "'); DROP DATABASE binhouse; --",
@@ -51,16 +52,21 @@ def execute(mysql, statements):
                 connection.query(statement.replace("@", connection.escape(text)))
 
 
-@pytest.mark.parametrize("route", ["folder", pytest.param("server", marks=pytest.mark.long)])
-def test_names_labels_defaults_and_values(mysql, tmp_path, route, request):
+@pytest.fixture
+def hostile_source(mysql):
     mysql.rows(f"CREATE DATABASE {quoted(DATABASE)}")
-    request.addfinalizer(lambda: mysql.rows(f"DROP DATABASE {quoted(DATABASE)}"))
+    yield mysql.url(quote(DATABASE, safe=""))
+    mysql.rows(f"DROP DATABASE {quoted(DATABASE)}")
+
+
+@pytest.mark.parametrize("route", ["folder", pytest.param("server", marks=pytest.mark.long)])
+def test_names_labels_defaults_and_values(mysql, hostile_source, tmp_path, route, request):
     target, reading = tmp_path / "store", plain_chdb
     if route == "server":
         front = Front().__enter__()
         request.addfinalizer(lambda: front.__exit__(None, None, None))
         target, reading = front.url(), querying
-    source, log = mysql.url(quote(DATABASE, safe="")), ""
+    source, log = hostile_source, ""
     for statements in statements_before_copy, statements_after_copy:
         execute(mysql, statements)
         log += sync_once(source, target)
@@ -73,7 +79,21 @@ def test_names_labels_defaults_and_values(mysql, tmp_path, route, request):
     assert (verified.stdout + verified.stderr).replace("\n", "").isprintable()
 
 
-def test_no_password_reaches_a_log_the_topic_or_the_store(mysql, database, kafka, tmp_path):
+def test_names_in_metrics_and_status(mysql, hostile_source, tmp_path):
+    execute(mysql, statements_before_copy)
+    port = Port()
+    with Sync(hostile_source, tmp_path, *port.options) as sync:
+        sync.wait_until(port.is_ready)
+        states = [s.labels for s in port.samples() if s.name == "binhouse_table_state"]
+        assert {(labels["database"], labels["table"]) for labels in states} == {
+            (DATABASE, text) for text in TEXTS
+        }
+        assert {table["table"] for table in port.status()["tables"]} == {*TEXTS}
+        printed = run("status", tmp_path).stdout
+    assert "[red]" in printed and printed.replace("\n", "").isprintable()
+
+
+def test_no_password_is_shown_or_stored(mysql, database, kafka, tmp_path):
     user = f"u{database}"
     mysql.rows(f"CREATE USER {user} IDENTIFIED BY %s", [PASSWORD])
     mysql.rows(f"GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {user}")
@@ -83,6 +103,14 @@ def test_no_password_reaches_a_log_the_topic_or_the_store(mysql, database, kafka
     with Topic(kafka) as topic:
         printed = sync_once(source, tmp_path / "store") + sync_once(source, topic.url)
         assert b"Zebra" not in repr(topic.read()).encode()
+    port = Port()
+    with Sync(source, tmp_path / "store", *port.options) as sync:
+        sync.wait_until(port.is_ready)
+        dumps = "SELECT id FROM information_schema.processlist WHERE user = %s AND command LIKE %s"
+        [dump] = max(mysql.rows(dumps, [user, "Binlog%"]))
+        mysql.rows(f"KILL {dump}")
+        sync.wait_until(lambda: port.status()["last_error"], "an error in the status")
+        printed += port.get("/metrics")[1] + port.get("/status.json")[1] + sync.log()
     for wrong in (
         (source + "x", tmp_path / "other"),
         (source.replace(user, "nobody"), tmp_path / "other"),
