@@ -1,6 +1,7 @@
 """Whether a contender's rows are MySQL's, by a checksum that each database works out itself."""
 
-from collections.abc import Callable, Collection
+import operator
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 
 from benchmarks.source import Source
@@ -14,7 +15,7 @@ _MOMENT = ("DATE_FORMAT({}, '%Y-%m-%d %H:%i:%s.%f')", "toString(toDateTime64({},
 _TEXTS = {
     "datetime": _MOMENT,
     "timestamp": _MOMENT,
-    "decimal": ("floor({} * 100)",) * 2,
+    "decimal": ("round({} * 100)",) * 2,  # mysql_ch_replicator stores it as a double.
     # Pi keeps it away from whole numbers, where mysql()'s error in the last bit would show.
     "double": ("floor({} * 1000 * pi())",) * 2,
     "json": ("replace({}, ' ', '')",) * 2,  # Tools differ in their spacing.
@@ -37,16 +38,25 @@ def expect_same_rows(
     without: Collection[str] = (),
 ) -> None:
     """`rows` is what to select from in ClickHouse, and `where` picks MySQL's."""
-    texts = [
-        [form.format(name) for form in _TEXTS.get(kind, _PLAIN)]
+    forms = {
+        name: _TEXTS.get(kind, _PLAIN)
         for name, kind in column_types(source, table).items()
         if name not in without
-    ]
-    in_mysql = _checksum([f"coalesce({text}, 'none')" for text, _ in texts])
-    in_clickhouse = _checksum([f"coalesce(toString({text}), 'none')" for _, text in texts])
-    found = query(f"{in_clickhouse} FROM {rows or f'{source.database}.{table}'}").split()
-    wanted = _answer(source, source.last_mark(), f"{in_mysql} FROM {table} WHERE {where}")
-    expect(f"the count and checksum of {table}", found, wanted)
+    }
+
+    def sums(names: Collection[str]) -> tuple[list[str], list[str]]:
+        in_mysql = _checksum(forms[name][0].format(name) for name in names)
+        in_clickhouse = _checksum(f"toString({forms[name][1].format(name)})" for name in names)
+        return (
+            query(f"{in_clickhouse} FROM {rows or f'{source.database}.{table}'}").split(),
+            _answer(source, source.last_mark(), f"{in_mysql} FROM {table} WHERE {where}"),
+        )
+
+    found, wanted = sums(forms)
+    expect(f"the number of rows in {table}", int(found[0]), int(wanted[0]))
+    if found != wanted:
+        wrong = [name for name in forms if operator.ne(*sums(["id", name]))]
+        raise Fatal(f"wrong result: {table} differs from MySQL in {', '.join(wrong)}")
 
 
 def shows_last_mark(source: Source, query: Query, table: str) -> bool:
@@ -66,8 +76,9 @@ def column_types(source: Source, table: str) -> dict[str, str]:
     return dict(columns)
 
 
-def _checksum(texts: list[str]) -> str:
-    return f"SELECT count(*), coalesce(sum(CRC32(concat_ws('|', {', '.join(texts)}))), 0)"
+def _checksum(texts: Iterable[str]) -> str:
+    listed = ", ".join(f"coalesce({text}, 'none')" for text in texts)
+    return f"SELECT count(*), coalesce(sum(CRC32(concat_ws('|', {listed}))), 0)"
 
 
 @cache
