@@ -270,6 +270,47 @@ def purge(
 
 
 @app.command()
+def load(
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="What sync stores into")],
+    table: Annotated[
+        str, typer.Argument(metavar="TABLE", help="database.table. It is made if it is missing.")
+    ],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    replace: Annotated[bool, typer.Option("--replace", help="In place of all rows.")] = False,
+    replace_partition: Annotated[
+        bool, typer.Option("--replace-partition", help="In place of the partition they are in.")
+    ] = False,
+    file_format: Annotated[
+        str,
+        typer.Option(
+            "--format", metavar="NAME", help="Any ClickHouse format. By default, by file name."
+        ),
+    ] = "",
+    delimiter: Annotated[str, typer.Option(metavar="CHARACTER", help="Of CSV.")] = ",",
+    no_header: Annotated[
+        bool, typer.Option("--no-header", help="The files have the table's columns, unnamed.")
+    ] = False,
+) -> None:
+    """Add files to a table of your own, all at once or not at all, also while sync runs.
+
+    \b
+    Example:
+      binhouse load ./store reference.rates rates.csv --replace
+    """
+    from binhouse.load import run_load
+    from binhouse.logs import start_logging
+    from storage.loads.files import Dialect
+    from storage.loads.table import Mode
+
+    if replace and replace_partition:
+        raise Fatal("Give --replace or --replace-partition, and not both.")
+    mode = Mode.REPLACE if replace else Mode.REPLACE_PARTITION if replace_partition else Mode.APPEND
+    dialect = Dialect(file_format, delimiter.replace("\\t", "\t"), not no_header)
+    start_logging()
+    run_load(target, table, files, mode, dialect)
+
+
+@app.command()
 def demo(
     seconds: Annotated[float, typer.Option(min=1, help="How long the shop trades.")] = 10,
 ) -> None:

@@ -89,6 +89,12 @@ class Node:
             raise Unavailable(f"ClickHouse at {self.host} gave an answer that cannot be read.")
         return pa.ipc.open_stream(answer).read_all() if is_arrow else pa.table({})
 
+    def send(self, sql: str, structure: str, block: bytes) -> None:
+        """A statement for which GIVEN is these rows, in RowBinary."""
+        given = ExternalData(file_name=GIVEN, data=block, fmt="RowBinary", structure=structure)
+        with self._translated():
+            self._client.raw_query(sql, settings=self.settings, external_data=given)
+
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return tuples(self.ask(sql))
 

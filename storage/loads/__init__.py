@@ -1,0 +1,1 @@
+"""Puts files into a table of the user's own, so that readers see all of a load or none."""
