@@ -1,8 +1,8 @@
 """How one table is to be mirrored. Capture works it out from the config, for the catalog.
 
-A stored table's settings never change, but for `shown_as`, `origin_column`, and the hiding of a
-column that is added in place. Neither do the names and types of the columns that they mention.
-Anything else starts a new copy.
+A stored table's settings never change, but for `shown_as`, `origin_column`, the length of a
+history, and the hiding of a column that is added in place. Neither do the names and types of the
+columns that they mention. Anything else starts a new copy.
 """
 
 from dataclasses import dataclass

@@ -45,6 +45,14 @@ class Compactor:
                 found[partition.decode()] += count
         return found
 
+    def tables_over(self, size: int) -> set[str]:
+        found = rows(
+            self._engine,
+            f"SELECT table FROM system.parts WHERE database = {sql.text(self._engine.site.data)}"
+            f" AND active GROUP BY table HAVING sum(bytes_on_disk) > {size}",
+        )
+        return {stored.decode() for (stored,) in found}
+
     def live_rows(self, stored: str) -> Counter[str]:
         found: Counter[str] = Counter()
         for partition, count in rows(

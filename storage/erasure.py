@@ -1,12 +1,13 @@
 """Removes from disk all that MySQL had deleted or overwritten as of one commit."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
 from changes.catalog import State, Table
 from changes.schema import Name
 from storage import books, family, history, sql
 from storage.compaction import Compactor
-from storage.engine import Engine, tuples
+from storage.engine import Engine, Rejected, tuples
 from storage.requests import REQUESTS
 from storage.resolve.spool import SPOOL
 
@@ -68,12 +69,21 @@ def _await_removal(engine: Engine, compactor: Compactor) -> None:
     ours = f"database IN ({sql.text(engine.site.books)}, {sql.text(engine.site.data)})"
 
     def leftovers() -> set[tuple[bytes, ...]]:
+        """An empty part has nothing to erase, and may stay for good."""
         answers = engine.everywhere(
-            f"SELECT table, name FROM system.parts WHERE {ours} AND _state != 'Active'"
-            " AND _state != 'PreActive' UNION ALL SELECT table, toString(uuid)"
-            f" FROM system.dropped_tables WHERE {ours} AND engine != 'View'"
+            f"SELECT database, table, name FROM system.parts WHERE {ours} AND rows > 0"
+            " AND _state != 'Active' AND _state != 'PreActive' UNION ALL SELECT '', table,"
+            f" toString(uuid) FROM system.dropped_tables WHERE {ours} AND engine != 'View'"
         )
         return {row for answer in answers for row in tuples(answer)}
 
+    def are_gone() -> bool:
+        left = awaited & leftovers()
+        for table in {sql.name(d.decode(), table.decode()) for d, table, _ in left if d}:
+            # Left alone, it may look only every five minutes.
+            with suppress(Rejected):
+                engine.everywhere(f"SYSTEM START CLEANUP {table}")
+        return not left
+
     awaited = leftovers()
-    compactor.wait_until(lambda: awaited.isdisjoint(leftovers()))
+    compactor.wait_until(are_gone)

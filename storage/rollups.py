@@ -131,7 +131,8 @@ def update(engine: Engine, table: Table, plan: Plan, journal: pa.Table, slot: in
     source = stored_table.typed(engine, table, given, names)
     changes = [f"{terms[key]} AS {key}" for key in plan.keys]
     changes += [f"{terms[total]} * {SIGN} AS {total}" for total in plan.totals]
-    step = f"bitShiftLeft(toUInt128({VERSION}), 64) + {PLACE}"
+    # Given columns may be Nullable, and then a new group would have no earlier step to beat.
+    step = f"assumeNotNull(bitShiftLeft(toUInt128({VERSION}), 64) + {PLACE})"
     touched = " AND ".join(
         f"({key} IN (SELECT {terms[key]} FROM {source}) OR {key} IS NULL)" for key in plan.keys
     )

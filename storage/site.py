@@ -21,7 +21,8 @@ DURABLE = {
     "auto_statistics_types": "",
     "enable_adaptive_codec_selection": 0,
     "min_level_for_wide_part": 1,
-    # By default a server keeps replaced parts for eight minutes, which a purge would wait for.
+    # chDB would delete a merge's sources at once: see `storage.disk`. A server would keep them
+    # for eight minutes, which a purge would wait for.
     "old_parts_lifetime": 5,
     "allow_nullable_key": 1,
 }
@@ -130,11 +131,9 @@ class Site:
             # By UUID, so that a table never inherits from a dropped one of the same name.
             place = "'/clickhouse/tables/{uuid}/{shard}', '{replica}'"
             engine = f"ReplicatedReplacingMergeTree({', '.join(filter(None, (place, version)))})"
-        # chDB would delete a merge's sources at once. See `storage.disk`.
-        settings = self.known(DURABLE) | ({"old_parts_lifetime": 5} if self.embedded else {})
         return (
             f"CREATE TABLE {'IF NOT EXISTS ' * may_exist}{table}{self.on_cluster} ({columns})"
-            f" ENGINE = {engine} {layout} SETTINGS {sql.assignments(settings)}"
+            f" ENGINE = {engine} {layout} SETTINGS {sql.assignments(self.known(DURABLE))}"
         )
 
     def drop_table(self, table: str) -> str:

@@ -18,6 +18,7 @@ from storage.slots import Slots
 
 LOOK_SECONDS = 30
 
+_SMALL_BYTES = 1 << 18
 _WORTH_COUNTING = 0.1
 """Of a table's rows, the share that must have been written before its dead rows are counted."""
 _WORTH_REWRITING = 0.2
@@ -41,6 +42,7 @@ class Upkeep:
         """The rows that each table has taken in this run."""
         self._counted_at: dict[str, int] = {}
         self._sizes: dict[str, int] = {}
+        self._large: set[str] | None = None
         self._thread = threading.Thread(target=self._work, name="upkeep", daemon=True)
         self._thread.start()
 
@@ -81,14 +83,25 @@ class Upkeep:
 
     def _look(self) -> None:
         last = self._last()
+        if last and self._large is None:
+            with suppress(Fatal, Unavailable):
+                self._large = self._compactor.tables_over(_SMALL_BYTES)
         for table in last.holdings.tables.values() if last else ():
-            if last and table.state is not State.COPYING and self._purges.empty():
+            if last and self._may_have_waste(table) and self._purges.empty():
                 try:
                     self._tend(table, last.commit.version)
                 except Exception as error:  # Space is no reason to stop following MySQL.
                     now = self._last()
                     if now and table.stored in now.holdings.tables and not self._stopping.is_set():
                         log.warning("old rows of %s stay for now: %s", table.name, error)
+
+    def _may_have_waste(self, table: Table) -> bool:
+        """Thousands of small, idle tables are not worth counting after each start."""
+        return table.state is not State.COPYING and bool(
+            self.written[table.stored]
+            or table.settings.history_days
+            or table.stored in (self._large or ())
+        )
 
     def _tend(self, table: Table, watermark: int) -> None:
         compactor = self._compactor

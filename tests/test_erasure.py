@@ -35,15 +35,16 @@ DELETE FROM keyless WHERE name != 'kept'; DELETE FROM keyed WHERE name != 'kept'
 def traces(mirror):
     """The tables that hold the secret in any column, and the parts that are no longer read."""
     ours = "database IN ('$store', '$store_data')"
-    tables = mirror.query(
-        f"SELECT database, name FROM system.tables WHERE {ours} AND engine LIKE '%MergeTree'"
-    )
-    found = f"position(formatRow('RowBinary', *), '{SECRET}')"
-    return {
-        table.rstrip("_0123456789")
-        for database, table in tables
-        if mirror.query(f"SELECT 1 FROM {database}.{table} WHERE {found} LIMIT 1")
-    }
+    with mirror.reading() as query:
+        tables = query(
+            f"SELECT database, name FROM system.tables WHERE {ours} AND engine LIKE '%MergeTree'"
+        )
+        found = f"position(formatRow('RowBinary', *), '{SECRET}')"
+        return {
+            table.rstrip("_0123456789")
+            for database, table in tables
+            if query(f"SELECT 1 FROM {database}.{table} WHERE {found} LIMIT 1")
+        }
 
 
 def files_with_secret(folder):
@@ -104,6 +105,7 @@ def test_dead_rows_and_expired_history_go_in_the_background(mirror, monkeypatch)
     mirror.configure("[tables.t]\nhistory_days = 0.000001")
     mirror.run("CREATE TABLE t (id INT KEY, n INT); INSERT INTO t VALUES (1, 0), (2, 0), (3, 0)")
     assert mirror.catch_up() == {}
+    mirror.run("CREATE TABLE plain SELECT * FROM t; DELETE FROM plain WHERE id < 3")
     mirror.run("UPDATE t SET n = 1; DELETE FROM t WHERE id < 3")
     assert mirror.catch_up() == {}
     stored = (
@@ -112,11 +114,12 @@ def test_dead_rows_and_expired_history_go_in_the_background(mirror, monkeypatch)
     )
     assert mirror.query(stored)[0][0] > 10
     monkeypatch.setattr(upkeep, "LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(upkeep, "_SMALL_BYTES", 0)
     with ExitStack() as stack:
         store, engine = targets.open_store(str(mirror.store), stack)
         store.recover()
         deadline = time.monotonic() + PATIENCE
-        while engine.select(stored)[0][0].as_py() != 2:  # The row, and the start of the history.
+        while engine.select(stored)[0][0].as_py() != 3:  # Two rows, and the start of the history.
             assert time.monotonic() < deadline
             time.sleep(0.1)
     mirror.assert_equal()

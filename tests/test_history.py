@@ -59,31 +59,35 @@ def test_changes_moments_and_periods(live):
         live.run("BEGIN; DELETE FROM t; ROLLBACK")
         states.append(state())
     assert live.catch_up() == {}
-    order = "ORDER BY _version, _sign"
-    assert live.query(f"SELECT _operation, _sign, id, p, v {LOG} {order}") == CHANGES
-    by_transaction = f"SELECT count(), uniq(_committed) {LOG} GROUP BY _transaction"
-    assert live.query(f"{by_transaction} ORDER BY min(_version)") == [
-        [3, 1],
-        [2, 1],
-        [1, 1],
-        [1, 1],
-    ]
-    for moment, tables in states:
-        for table, rows in zip(("t", "keyless"), tables, strict=True):
-            views = f"$store_history.`$db.{table}"
-            then = f"$store_history.`$db:{table}:as_of`(at = '{moment}')"
-            assert live.query(f"SELECT * FROM {then} ORDER BY 1") == rows
-            valid = f"ifNull(_valid_from <= '{moment}', 1) AND ifNull(_valid_to > '{moment}', 1)"
-            periods = f"SELECT * EXCEPT (_valid_from, _valid_to) FROM {views}.periods`"
-            assert live.query(f"{periods} WHERE {valid} ORDER BY 1") == rows
-    for query in "*", "count()":
-        with pytest.raises(Fatal, match="does not reach back"):
-            live.query(f"SELECT {query} FROM $store_history.`$db:t:as_of`(at = '2020-01-01')")
+    with live.reading() as query:
+        order = "ORDER BY _version, _sign"
+        assert query(f"SELECT _operation, _sign, id, p, v {LOG} {order}") == CHANGES
+        by_transaction = f"SELECT count(), uniq(_committed) {LOG} GROUP BY _transaction"
+        assert query(f"{by_transaction} ORDER BY min(_version)") == [
+            [3, 1],
+            [2, 1],
+            [1, 1],
+            [1, 1],
+        ]
+        for moment, tables in states:
+            for table, rows in zip(("t", "keyless"), tables, strict=True):
+                views = f"$store_history.`$db.{table}"
+                then = f"$store_history.`$db:{table}:as_of`(at = '{moment}')"
+                assert query(f"SELECT * FROM {then} ORDER BY 1") == rows
+                valid = (
+                    f"ifNull(_valid_from <= '{moment}', 1) AND ifNull(_valid_to > '{moment}', 1)"
+                )
+                periods = f"SELECT * EXCEPT (_valid_from, _valid_to) FROM {views}.periods`"
+                assert query(f"{periods} WHERE {valid} ORDER BY 1") == rows
+        for listed in "*", "count()":
+            with pytest.raises(Fatal, match="does not reach back"):
+                query(f"SELECT {listed} FROM $store_history.`$db:t:as_of`(at = '2020-01-01')")
 
 
 def test_it_follows_columns_and_begins_anew_with_a_new_copy(live):
     live.run("UPDATE t SET v = 'x' WHERE id = 1; ALTER TABLE t ADD _sign INT DEFAULT 7, DROP v")
     live.run("UPDATE t SET _sign = 8 WHERE id = 1")
+    live.configure(CONFIG.replace("7", "30"))
     assert live.catch_up() == {}
     signs = "SELECT _sign, _sign_ FROM $store_history.`$db.t` WHERE _version ORDER BY _version"
     assert live.query(signs) == [[7, -1], [7, 1], [7, -1], [8, 1]]

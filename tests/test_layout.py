@@ -45,18 +45,19 @@ def test_rows_that_move_leave_nothing_behind(mirror):
     mirror.run("SET binlog_row_image = MINIMAL;" + MOVES)
     assert mirror.catch_up() == {}
     mirror.assert_equal()
-    for condition in (
-        "`the day` = '2024-02-10'",
-        "`the day` < '2024-03-01'",
-        "Note = 'n0'",
-        "id = 42",
-    ):
-        ids = f"SELECT id FROM $db.orders WHERE {condition} ORDER BY id"
-        assert mirror.query(ids) == mirror.in_mysql(ids)
-    [[made]] = mirror.query(
-        "SELECT create_table_query FROM system.tables WHERE database = '$store_data'"
-        " AND name LIKE 'orders%' AND engine != 'View'"
-    )
+    with mirror.reading() as query:
+        for condition in (
+            "`the day` = '2024-02-10'",
+            "`the day` < '2024-03-01'",
+            "Note = 'n0'",
+            "id = 42",
+        ):
+            ids = f"SELECT id FROM $db.orders WHERE {condition} ORDER BY id"
+            assert query(ids) == mirror.in_mysql(ids)
+        [[made]] = query(
+            "SELECT create_table_query FROM system.tables WHERE database = '$store_data'"
+            " AND name LIKE 'orders%' AND engine != 'View'"
+        )
     assert "CODEC(ZSTD(3))" in made
     assert "INDEX notes" in made
     assert "_2" in made.partition("ORDER BY (intDiv(shop")[2]
@@ -71,9 +72,10 @@ def test_a_query_reads_only_what_the_layout_leaves(mirror):
     )
     assert mirror.catch_up() == {}
     limited = "SELECT count() FROM $db.t WHERE {} SETTINGS max_rows_to_read = {}"
-    assert mirror.query(limited.format("shop = 7", 70_000)) == [[400]]
-    assert mirror.query(limited.format("day >= '2021-01-01'", 90_000)) == [[80_000]]
-    assert mirror.query(limited.format("id = 7", 70_000)) == [[1]]
+    with mirror.reading() as query:
+        assert query(limited.format("shop = 7", 70_000)) == [[400]]
+        assert query(limited.format("day >= '2021-01-01'", 90_000)) == [[80_000]]
+        assert query(limited.format("id = 7", 70_000)) == [[1]]
 
 
 @pytest.mark.long

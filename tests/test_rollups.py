@@ -50,9 +50,10 @@ def numbers(rows):
 
 def assert_rollups_follow(mirror, where="TRUE"):
     assert mirror.catch_up() == {}
-    for table in "orders", "visits":
-        for name in GROUPS:
-            assert rollup(mirror.query, table, name) == grouped(mirror, table, name, where)
+    with mirror.reading() as query:
+        for table in "orders", "visits":
+            for name in GROUPS:
+                assert rollup(query, table, name) == grouped(mirror, table, name, where)
 
 
 @also_on("server", "replicas")

@@ -64,6 +64,7 @@ def fits(old: Table, new: Table) -> bool:
             settings,
             shown_as=None,
             origin_column="",
+            history_days=bool(settings.history_days),  # A new copy would lose the history.
             excluded=tuple(stored for stored in settings.excluded if stored in common),
             masked=masked,
             mask_id=settings.mask_id if masked else "",

@@ -104,7 +104,7 @@ def found(node: Node, site: Site, shards: list[str]) -> None:
 
 
 def _as_made(node: Node, site: Site, shards: list[str]) -> Site:
-    databases = ", ".join(map(sql.text, (site.books, site.data, site.versions)))
+    databases = ", ".join(map(sql.text, sorted(site.own_databases)))
     tables = {
         (database.decode(), name.decode()): comment
         for database, name, comment in node.rows(

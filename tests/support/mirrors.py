@@ -1,5 +1,7 @@
 """Fixtures for a sync with a config into each kind of target."""
 
+from contextlib import contextmanager
+
 import pytest
 
 from binhouse.config import read_config
@@ -13,8 +15,14 @@ class Mirror(Configured):
     """`store` is a folder or a server's address."""
 
     def query(self, sql):
+        with self.reading() as query:
+            return query(sql)
+
+    @contextmanager
+    def reading(self):
+        """For many queries, as opening a folder takes longer than they do."""
         with querying(str(self.store)) as query:
-            return query(self.filled(sql))
+            yield lambda sql: query(self.filled(sql))
 
     def filled(self, sql):
         """`$store` stands for the name of the store."""
