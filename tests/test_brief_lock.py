@@ -33,7 +33,9 @@ def test_an_interrupted_read_lets_go_of_its_table(mysql, database):
     mysql.rows(f"CREATE TABLE {database}.t SELECT help_topic_id FROM mysql.help_topic")
     stuck = "SELECT 1 FROM information_schema.processlist WHERE time > 2 AND info LIKE %s"
     with Connection(parse_address(mysql.url(database))) as connection:
-        connection.send(COMMAND.COM_QUERY, f"SELECT REPEAT('x', 1000000) FROM {database}.t".encode())
+        connection.send(
+            COMMAND.COM_QUERY, f"SELECT REPEAT('x', 1000000) FROM {database}.t".encode()
+        )
         eventually(lambda: mysql.rows(stuck, ["SELECT REPEAT%"]))
         connection.interrupt()
         with suppress(Unavailable):
