@@ -32,6 +32,7 @@ def test_healthy_copying_failing_and_gone(tmp_path):
                     tab.screenshot(tmp_path / f"{name}-{scheme}.png")
 
             with trading(mysql):
+                sync.wait_until(port.is_ready)
                 sync.wait_until(lambda: port.value("rows_total", operation="delete"))
                 sync.stop()  # So that the charts show neither the copy nor the compiler.
                 sync.start()

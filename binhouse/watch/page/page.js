@@ -37,12 +37,14 @@ const html = (tag, attributes, ...children) => filled(document.createElement(tag
 const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-function chart(node, points, label) {
+function chart(node, points, label, units = []) {
   if (points.length < 2) return;
   const [left, top, right, bottom] = [44, 8, node.clientWidth, node.clientHeight - 20];
   const [first, last] = [points[0][0], points.at(-1)[0]];
   const peak = Math.max(1, ...points.map(([, value]) => value));
-  const most = [1, 2, 4, 6, 10].map((n) => n * 10 ** Math.floor(Math.log10(peak))).find((n) => n >= peak);
+  const unit = units.find((size) => peak > 2 * size) ?? 1;
+  const step = unit * 10 ** Math.floor(Math.log10(peak / unit));
+  const most = [1, 2, 4, 6, 10].map((n) => n * step).find((n) => n >= peak);
   const x = (at) => left + ((right - left) * (at - first)) / (last - first);
   const y = (value) => bottom - ((bottom - top) * value) / most;
   const line = points.map(([at, value]) => `${x(at).toFixed(1)},${y(value).toFixed(1)}`).join(" ");
@@ -121,7 +123,7 @@ function draw(status, history) {
   });
   byId("rate").textContent = count(rates.at(-1)?.[1]);
   byId("total").textContent = `${count(history.at(-1)?.[2] ?? 0)} since the start`;
-  chart(byId("lag-chart"), history, duration);
+  chart(byId("lag-chart"), history, duration, [86400, 3600, 60]);
   chart(byId("rate-chart"), rates, brief);
 
   const rank = (table) => (differs(table) ? 0 : Object.keys(TONES).indexOf(table.state));
