@@ -159,8 +159,12 @@ def test_appliers_share_a_topic_and_a_late_one_gets_new_copies(bank, topic, tmp_
                 bank.watch(late)
                 bank.watch(early)
         with topic.admin() as admin:
-            groups = admin.list_group_offsets([each["group_id"] for each in admin.list_groups()])
-    assert sum(any(at.topic == topic.name for at in group) for group in groups.values()) == 2
+            eventually(lambda: reading_groups(admin, topic) == 2)
+
+
+def reading_groups(admin, topic):
+    groups = admin.list_group_offsets([each["group_id"] for each in admin.list_groups()])
+    return sum(any(at.topic == topic.name for at in group) for group in groups.values())
 
 
 def start_over(bank, topic, store, cause):

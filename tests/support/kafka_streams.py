@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
+from kafka.errors import CoordinatorLoadInProgressError, CoordinatorNotAvailableError
 
 from changes.catalog import Catalog, State, Table
 from changes.errors import Unavailable
@@ -89,7 +90,7 @@ def eventually(attempt):
         try:
             if result := attempt():
                 return result
-        except Unavailable as error:
+        except (Unavailable, CoordinatorLoadInProgressError, CoordinatorNotAvailableError) as error:
             trouble = error
         time.sleep(0.05)
     raise AssertionError("It never happened") from trouble
