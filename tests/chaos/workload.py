@@ -37,7 +37,7 @@ _SCHEMA = (
     "INSERT INTO ledger VALUES (0, 0)",
 )
 _LEDGER_SPAN = 100
-_PAUSES = (0, 0.02, 0.2, 0.3)
+_PAUSES, _HURRIED_PAUSE = (0, 0.02, 0.2, 0.3), 0.025
 
 CHANGES = ("column", "copy", "snapshot")
 """A column added or dropped in place; a new copy in key ranges; a new copy in a snapshot."""
@@ -74,6 +74,8 @@ class Workload:
         """One that is prepared before the very first start has every table copied again."""
         self.slowness = 1
         """On a busy machine, writer and reader pause for longer and leave sync its share."""
+        self._hurried = 0
+        """So many transactions follow a new snapshot closely, so that some meet its copy."""
         self.failure = None
 
     def __enter__(self):
@@ -132,7 +134,9 @@ class Workload:
 
     def _pause(self):
         """Returns whether to stop."""
-        return self._done.wait(self._chance.choice(_PAUSES) * self.slowness)
+        self._hurried = max(0, self._hurried - 1)
+        pause = _HURRIED_PAUSE if self._hurried else self._chance.choice(_PAUSES)
+        return self._done.wait(pause * self.slowness)
 
     def _statements(self, n):
         chance = self._chance
@@ -154,7 +158,7 @@ class Workload:
                 )
             case 5:
                 yield f"UPDATE loans SET v = v + {amount} WHERE id % 10 = {other % 10}"
-        if chance.random() < 0.5:
+        if self._hurried or chance.random() < 0.5:
             yield f"UPDATE notes SET v = (v + 1) % 3 WHERE owner = {other // 2} LIMIT 1"
 
     def _note(self, cursor):
@@ -167,6 +171,6 @@ class Workload:
             added = f"ADD extra INT NOT NULL DEFAULT {self.committed} AFTER id"
             cursor.execute(f"ALTER TABLE accounts {'DROP extra' if present else added}")
         else:
-            table = "loans" if kind == "copy" else "notes"
+            table, self._hurried = ("loans", 0) if kind == "copy" else ("notes", 20)
             for column_type in "BIGINT", "INT":  # In place, and then by a copy.
                 cursor.execute(f"ALTER TABLE {table} MODIFY v {column_type} NOT NULL")
