@@ -1,4 +1,4 @@
-"""The chart of docs/performance.md: each peer's rate as a share of binhouse's, as SVG."""
+"""The chart of docs/performance.md: the contenders' rates on each backlog, as SVG."""
 
 from html import escape
 

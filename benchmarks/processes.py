@@ -17,6 +17,7 @@ from changes.errors import Fatal
 BINHOUSE = (sys.executable, "-m", "binhouse")
 
 _WATCH_SECONDS = 0.05
+_LONGEST_SECONDS = 900
 
 
 class Cost(NamedTuple):
@@ -63,8 +64,11 @@ def run(command: Sequence[object], folder: Path, env: dict[str, str] | None = No
 def _peak_until_exit(pid: int) -> int:
     """getrusage would not do: a child's peak begins at that of its parent."""
     handle, peak = os.pidfd_open(pid), 0
+    deadline = time.monotonic() + _LONGEST_SECONDS
     try:
         while not select.select([handle], [], [], _WATCH_SECONDS)[0]:
+            if time.monotonic() > deadline:
+                raise Fatal(f"did not end within {_LONGEST_SECONDS} s")
             if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
                 peak = int(found[1]) * 1024
     finally:
