@@ -30,7 +30,7 @@ DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/binhouse.json").read_text()
     g["rules"] for g in yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"]
 )
 HELD_AND_COPIED = b"""
-CREATE TABLE shop.odd (id INT) ENGINE = BLACKHOLE;
+ALTER TABLE shop.odd ENGINE = BLACKHOLE;
 CREATE DATABASE making; CREATE TABLE making.late (id SERIAL);
 INSERT INTO making.late SELECT NULL FROM shop.orders, shop.products;
 RENAME TABLE making.late TO shop.late;
@@ -190,6 +190,7 @@ def test_the_stack_runs_and_every_panel_has_data(services, kafka, tmp_path):
         stack.addresses["clickhouse:8123"] = str(front)
         shop = stack.start("shop")
         stack.wait_until_healthy("shop", shop)
+        mysql.rows("CREATE TABLE shop.odd (id INT PRIMARY KEY)")
         running = {name: stack.start(name) for name in ("capture", "apply")}
 
         # Background verification needs a direct route, so a third process has one.
@@ -203,6 +204,7 @@ def test_the_stack_runs_and_every_panel_has_data(services, kafka, tmp_path):
         written = f'instance="{stack.addresses["apply:9440"]}", operation="write"'
         flowing = f"rate(binhouse_rows_total{{{written}}}[1m]) > 0"
         prometheus.wait_until(lambda: stack.values(flowing), "the shop's writes")
+        shop.kill()
 
         queries = {
             target["expr"].replace("$instance", ".*").replace("$__rate_interval", "1m")
@@ -217,11 +219,10 @@ def test_the_stack_runs_and_every_panel_has_data(services, kafka, tmp_path):
             return not queries
 
         prometheus.wait_until(lambda: stack.values("binhouse_verify_differs"), "a check", PATIENCE)
-        shop.kill()
         mysql.run(HELD_AND_COPIED)
         queries = {f"max_over_time(({query})[10m:500ms])" for query in queries}  # As a graph does.
         try:
-            prometheus.wait_until(have_data, "data", 120)
+            prometheus.wait_until(have_data, "data", PATIENCE)
         finally:
             assert not queries
         held = 'ALERTS{alertname="BinhouseTableHeld", table="odd"}'

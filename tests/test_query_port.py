@@ -27,20 +27,22 @@ INSERT INTO t VALUES (1, 'é', 7.50, '2024-02-29 01:02:03'), (2, NULL, 1, NULL);
 SECRET = "not-for-readers"
 
 
-def syncing(source, store, port):
-    return Sync(source, store, "--query-port", port, env={"BINHOUSE_QUERY_PASSWORD": PASSWORD})
+def syncing(source, store, port, *options):
+    secret = {"BINHOUSE_QUERY_PASSWORD": PASSWORD}
+    return Sync(source, store, "--query-port", port, *options, env=secret)
 
 
 @pytest.fixture(scope="module")
 def port(mysql, tmp_path_factory):
     folder, number = tmp_path_factory.mktemp("port"), free_port()
     (folder / "f.csv").write_text(SECRET)
+    (config := folder / "binhouse.toml").write_text("[tables.t]\nhistory_days = 1")
     with (
         socket.create_server(("127.0.0.1", 0)) as listener,
         fresh_database(mysql) as database,
     ):
         mysql.run(TABLE, database)
-        with syncing(mysql.url(database), folder / "store", number) as sync:
+        with syncing(mysql.url(database), folder / "store", number, "--config", config) as sync:
             sync.wait_until_equal(mysql, database, PATIENCE)
 
             def ask(sql, **fields):
@@ -79,6 +81,11 @@ def test_clickhouse_connect(port):
             reader.insert("t", [[3]], ["id"])
     with client(port, form_encode_query_params=True) as reader:
         assert reader.query("SELECT {s:String}", {"s": "é"}).first_row == ("é",)
+
+
+def test_a_view_that_takes_parameters(port):
+    view = f"binhouse_history.`{port.database}:t:as_of`"
+    assert port.ask(f"SELECT count() FROM {view}(at = '2200-01-01 00:00:00')") == (200, "2\n")
 
 
 def test_curl(port):
@@ -181,12 +188,15 @@ def test_the_owner_can_read_the_file_that_readers_cannot(port):
     for database in "", "default", port.database:
         status, text = port.ask(sql, database=database)
         assert status == 404 and SECRET not in text
+    for words in "DESC /**/ TABLE", "DESC TEMPORARY":
+        assert port.ask(f"{words} file(`{port.folder}/f.csv`)")[0] != 200
 
 
 @pytest.mark.parametrize(
     ("sql", "fields", "status", "words"),
     [
         ("SELECT 1; DROP TABLE t", {}, 400, "Multi-statements"),
+        ("SELECT {f:Identifier}('a')", {"param_f": "lower"}, 400, "Syntax error"),
         ("ls", {}, 400, "Syntax error"),
         ("", {}, 400, "Empty query"),
         ("SELECT nothing FROM t", {}, 404, "nothing"),

@@ -36,10 +36,9 @@ _LIMITS = {
     "max_bytes_ratio_before_external_join": 0,
 }
 
-# The engine gives no tree for these. What follows the words is judged as a table to select from.
 _ABOUT_A_TABLE = re.compile(
-    r"\s*(?:DESC(?:RIBE)?|EXISTS|SHOW\s+CREATE)(?:\s+(?:TABLE|VIEW))?\b(?P<select>(?=\s*SELECT\b))?",
-    re.IGNORECASE | re.ASCII,
+    r"\s*(?P<verb>DESC(?:RIBE)?|EXISTS|SHOW\s+CREATE)(?:\s+(?:TABLE|VIEW))?\b(?P<rest>.*)",
+    re.IGNORECASE | re.ASCII | re.DOTALL,
 )
 
 
@@ -70,8 +69,8 @@ class Sessions:
     ) -> Generator[tuple[str, bytes], None, None]:
         """The pieces of the answer, at least one, each with the name of its format."""
         with self._session(has_left) as session:
-            output_format, streams = self._admit(session, statement)
-            arguments = statement.sql, output_format, dict(statement.parameters) or None
+            text, output_format, streams = self._admit(session, statement)
+            arguments = text, output_format, dict(statement.parameters) or None
             for tries_left in reversed(range(_TRIES)):
                 begun = False
                 try:
@@ -107,8 +106,8 @@ class Sessions:
                 finally:
                     done.set()
 
-    def _admit(self, session: Any, statement: Statement) -> tuple[str, bool]:
-        """Readies the session. Returns the answer's format, and whether it can come in pieces."""
+    def _admit(self, session: Any, statement: Statement) -> tuple[str, str, bool]:
+        """Readies the session. Returns what to run, the format, and whether to stream it."""
         database = guard.HOME if statement.database in ("", "default") else statement.database
         guard.check_database(database)
         guard.check_format(statement.default_format)
@@ -116,21 +115,19 @@ class Sessions:
             guard.check_setting(name)
         session.query(f"USE {sql.name(database)}")
         session.query(f"SET {sql.assignments(_LIMITS)}")
-        text = statement.sql
-        if about := _ABOUT_A_TABLE.match(text):
-            text = "SELECT * FROM " * (about["select"] is None) + text[about.end() :]
-        tree = _parse(session, text)
+        text, judged = _to_run_and_to_judge(statement.sql)
+        tree = _parse(session, judged)
         self._guard.check(tree, statement.parameters)
         output_format = tree.get("format_ast", {}).get("name", statement.default_format)
         streams = (
             output_format.lower() in STREAMABLE
-            and not about
+            and text == judged
             and tree["type"] == "SelectWithUnionQuery"
             and not any(node.get("group_by_with_totals") for node in guard.nodes(tree))
         )
         held = {"max_result_bytes": 0 if streams else _MOST_HELD_BYTES}
         session.query(f"SET {sql.assignments({**statement.settings, **held, 'readonly': 2})}")
-        return output_format, streams
+        return text, output_format, streams
 
     @cached_property
     def _guard(self) -> Guard:
@@ -139,6 +136,19 @@ class Sessions:
             functions = _rows(session, f"SELECT {columns} FROM system.functions")
             of_tables = _rows(session, "SELECT name FROM system.table_functions")
         return Guard((guard.Function(*row) for row in functions), (name for (name,) in of_tables))
+
+
+def _to_run_and_to_judge(text: str) -> tuple[str, str]:
+    """The engine gives no tree for DESCRIBE and the like, so their table is judged in a SELECT.
+
+    The word TABLE is always put in, or a word that was judged as a name could run as a keyword.
+    """
+    if not (about := _ABOUT_A_TABLE.match(text)):
+        return text, text
+    verb, rest = about.groups()
+    if re.match(r"\s*SELECT\s", rest, re.IGNORECASE | re.ASCII):
+        return f"{verb} {rest}", rest
+    return f"{verb} TABLE {rest}", f"SELECT * FROM {rest}"
 
 
 def _parse(session: Any, text: str) -> Node:
