@@ -251,7 +251,7 @@ def resync(
 
 @app.command()
 def purge(
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="What sync stores into")],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help=_STORE)],
     tables: Annotated[
         list[str] | None, typer.Argument(metavar="[TABLE]...", help="By default, all of them")
     ] = None,
@@ -271,7 +271,7 @@ def purge(
 
 @app.command()
 def load(
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="What sync stores into")],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help=_STORE)],
     table: Annotated[
         str, typer.Argument(metavar="TABLE", help="database.table. It is made if it is missing.")
     ],
