@@ -18,6 +18,8 @@ from pathlib import Path
 from binhouse.demo.mysql_server import GTID_OPTIONS, MySQLServer
 from tests.chaos.episode import Tally, draw_faults, possible_faults, run_episode
 from tests.chaos.rig import ROUTES, Servers
+from tests.support.databases import fresh_database
+from tests.support.service import run
 
 _EPISODE_FAULTS = 25
 _SHARES = {"direct": 7, "kafka": 2, "http": 1}
@@ -48,6 +50,14 @@ def small_disk(stack):
     return Path(folder)
 
 
+def compile_kernels(mysql):
+    """Before the first fork, which then has them loaded, and so that no recovery waits for it."""
+    with fresh_database(mysql) as database, tempfile.TemporaryDirectory() as store:
+        for statement in b"CREATE TABLE t (id INT KEY) SELECT 1 AS id", b"UPDATE t SET id = 2":
+            mysql.run(statement, database)
+            run("sync", mysql.url(database), store, "--once").check_returncode()
+
+
 def episodes(asked):
     """Yields a record of each episode that has passed."""
     deadline = time.monotonic() + 60 * asked.minutes
@@ -58,6 +68,7 @@ def episodes(asked):
     with ExitStack() as stack:
         disk = None if asked.no_full_disk else small_disk(stack)
         mysql = stack.enter_context(MySQLServer(options=GTID_OPTIONS if asked.gtid else ()))
+        compile_kernels(mysql)
         servers = stack.enter_context(Servers(mysql, disk))
         routes = [asked.route] if asked.route else ROUTES
         routes = [route for route in routes if possible_faults(servers, route, asked.only)]
