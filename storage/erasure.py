@@ -7,9 +7,10 @@ from changes.catalog import State, Table
 from changes.schema import Name
 from storage import books, family, history, sql
 from storage.compaction import Compactor
-from storage.engine import Engine, Rejected, tuples
+from storage.engine import Engine, Rejected, rows, tuples
 from storage.requests import REQUESTS
 from storage.resolve.spool import SPOOL
+from storage.rollups import PROBE
 
 _UNFINISHED = {
     State.COPYING: "it is being copied, and needs its deleted rows until it is live",
@@ -34,6 +35,8 @@ def purge(
     compactor.delete(site.book(SPOOL), f"version <= {watermark} AND snapshot NOT IN {[*wanted]}")
     for book in REQUESTS, books.COMMITS, books.CATALOGS:  # They may have held a row's key.
         compactor.merge(site.book(book))
+    if not site.cluster:
+        _free_dropped(engine)
     _await_removal(engine, compactor)
     return left
 
@@ -64,6 +67,20 @@ def _drop_detached(engine: Engine, stored: str) -> None:
         )
 
 
+def _free_dropped(engine: Engine) -> None:
+    """A server keeps a dropped table's files for eight minutes, unless it is dropped with SYNC."""
+    site = engine.site
+    for stored, uuid in rows(
+        engine,
+        "SELECT table, toString(uuid) FROM system.dropped_tables"
+        f" WHERE database = {sql.text(site.data)} AND engine != 'View'",
+    ):
+        table = site.table(stored.decode())
+        with suppress(Rejected):  # It has just gone, or else is waited for.
+            engine.run(f"UNDROP TABLE {table} UUID {sql.text(uuid.decode())}")
+            engine.run(f"DROP TABLE {table} SYNC")
+
+
 def _await_removal(engine: Engine, compactor: Compactor) -> None:
     """ClickHouse deletes the files of replaced parts and dropped tables in its own time."""
     ours = f"database IN ({sql.text(engine.site.books)}, {sql.text(engine.site.data)})"
@@ -74,6 +91,7 @@ def _await_removal(engine: Engine, compactor: Compactor) -> None:
             f"SELECT database, table, name FROM system.parts WHERE {ours} AND rows > 0"
             " AND _state != 'Active' AND _state != 'PreActive' UNION ALL SELECT '', table,"
             f" toString(uuid) FROM system.dropped_tables WHERE {ours} AND engine != 'View'"
+            f" AND NOT endsWith(table, '{PROBE}')"
         )
         return {row for answer in answers for row in tuples(answer)}
 

@@ -21,6 +21,8 @@ from storage.site import Site
 PLACE = "_place"
 """A change's number in its batch. The changes of a cascade have one version."""
 ROWS = "_rows"
+PROBE = "_probe"
+"""Ends the name of a table that is dropped at once, and never has a row."""
 
 _STEP = "_step"
 _AGGREGATE = re.compile(r"(count|sum|avg)\s*\((.*)\)", re.IGNORECASE | re.DOTALL)
@@ -167,7 +169,7 @@ def _terms(site: Site, table: Table, plan: Plan) -> dict[str, str]:
 def _check_repeatable(engine: Engine, table: Table, plan: Plan, terms: dict[str, str]) -> None:
     """A row must leave the group that it joined. ClickHouse checks that of a sorting key."""
     site = engine.site
-    probe = site.table(f"{plan.stored}_probe")
+    probe = site.table(plan.stored + PROBE)
     columns = [*stored_table.declarations(site, table, table.definition.columns), f"{SIGN} Int8"]
     key = f"ORDER BY sipHash64({SIGN}, toString(tuple({', '.join(terms.values())})))"
     engine.run(site.create_table(probe, ", ".join(columns), key))

@@ -23,6 +23,7 @@ BEFORE = f"""
 CREATE TABLE people (id INT KEY, name TEXT, note TEXT);
 INSERT INTO people VALUES (1, '{SECRET}', ''), (2, '{SECRET}', ''), (3, 'kept', '{SECRET}');
 CREATE TABLE keyless SELECT name FROM people; CREATE TABLE dropped SELECT * FROM people;
+CREATE TABLE recopied SELECT 1 AS id;
 CREATE TABLE keyed (name VARCHAR(20) KEY); INSERT INTO keyed VALUES ('{SECRET}'), ('kept')
 """
 ERASING = f"""
@@ -59,6 +60,8 @@ def test_purge_with_sync_stopped(mirror):
     mirror.run(BEFORE)
     assert mirror.catch_up() == {}
     mirror.run(ERASING)
+    assert mirror.catch_up() == {}
+    mirror.run("ALTER TABLE recopied MODIFY id TEXT")
     assert mirror.catch_up() == {}
     assert len(traces(mirror)) >= 5
     assert run_purge(str(mirror.store), ["keyed"]) == 0
@@ -108,10 +111,7 @@ def test_dead_rows_and_expired_history_go_in_the_background(mirror, monkeypatch)
     mirror.run("CREATE TABLE plain SELECT * FROM t; DELETE FROM plain WHERE id < 3")
     mirror.run("UPDATE t SET n = 1; DELETE FROM t WHERE id < 3")
     assert mirror.catch_up() == {}
-    stored = (
-        "SELECT sum(total_rows) FROM system.tables"
-        " WHERE database = 'binhouse_data' AND engine != 'View'"
-    )
+    stored = "SELECT countIf(_sign != 0) FROM merge('binhouse_data', '^[a-z]+_[0-9]+(_history)?$')"
     assert mirror.query(stored)[0][0] > 10
     monkeypatch.setattr(upkeep, "LOOK_SECONDS", 0.1)
     monkeypatch.setattr(upkeep, "_SMALL_BYTES", 0)
@@ -119,7 +119,7 @@ def test_dead_rows_and_expired_history_go_in_the_background(mirror, monkeypatch)
         store, engine = targets.open_store(str(mirror.store), stack)
         store.recover()
         deadline = time.monotonic() + PATIENCE
-        while engine.select(stored)[0][0].as_py() != 3:  # Two rows, and the start of the history.
+        while engine.select(stored)[0][0].as_py() != 2:  # The live row of each table.
             assert time.monotonic() < deadline
             time.sleep(0.1)
     mirror.assert_equal()

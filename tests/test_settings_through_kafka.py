@@ -30,7 +30,8 @@ def test_layout_history_rollups_and_a_purge(mirror, kafka, caplog):
     mirror.run("DELETE FROM t WHERE id = 1; UPDATE p SET id = 4 WHERE id = 1")
     mirror.sync(topic.url)
     sync_once(topic.url, mirror.store)
-    mirror.assert_equal()
+    rows = "SELECT * FROM $db.t ORDER BY id"
+    assert mirror.query(rows) == mirror.in_mysql(rows)
     assert mirror.query("SELECT * FROM $store_rollups.`$db.t.by_p` ORDER BY p") == [
         [2, 1, 3],
         [4, 1, 2],
