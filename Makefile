@@ -5,6 +5,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
+# Without bytecode, each of the many starts in a test or a benchmark would compile the source.
+unexport PYTHONDONTWRITEBYTECODE
+
 # Each worker starts its own servers, so more than a few only adds start-up time. A module's
 # tests stay on one worker, so that its fixtures are made once.
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadscope --durations 10

@@ -20,6 +20,7 @@ from changes.repairs import Repair
 from changes.schema import Name
 
 _LONGEST_UNFLUSHED_SECONDS = 1
+_MOST_PATIENCE, _LULL_SECONDS = 3, 0.25
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2
 _RETRIES_WHEN_ONCE = 5
 _ROUNDS_WHEN_ONCE = 3
@@ -96,11 +97,13 @@ class Pipeline:
             relay.close(patient=not self._stopping.is_set())
 
     def _drain(self, relay: Relay) -> None:
-        flushed_at = oldest = time.monotonic()
-        unflushed = False
+        flushed_at = oldest = heard_at = time.monotonic()
+        unflushed, patience = False, 0.0
         while not (self._stopping.is_set() or relay.ended):
             self._monitor.stir()
             due = flushed_at + self._target.flush_interval
+            if unflushed:
+                due = max(due, min(oldest + patience, heard_at + _LULL_SECONDS))
             try:
                 message = relay.take(
                     min(0.25, max(0, due - time.monotonic())) if unflushed else 0.25
@@ -111,8 +114,12 @@ class Pipeline:
                 raise
             if message:
                 self._apply(message)
-                if isinstance(message, Commit) and not unflushed:
-                    unflushed, oldest = True, time.monotonic()
+                heard_at = time.monotonic()
+            if isinstance(message, Commit):
+                # A flush has a cost for each table, and what is stale can wait a little longer.
+                patience = min(_MOST_PATIENCE, self._monitor.age_of(message) / 2)
+                if not unflushed:
+                    unflushed, oldest = True, heard_at
             # While more keeps coming, fewer and larger commits are quicker.
             overdue = unflushed and time.monotonic() > oldest + _LONGEST_UNFLUSHED_SECONDS
             if time.monotonic() >= due and (overdue or not message):

@@ -7,7 +7,8 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
@@ -23,9 +24,11 @@ LONGEST_GRACE_SECONDS = 60
 """A query that reaches a view for the first time after running this long may have to retry."""
 
 _SLOTS_WORTH_FOLDING = 4
+"""A large one counts as two."""
 _OLDEST_SLOT_SECONDS = 1.5
 _MOST_SLOTS = 64
 _CHECK_SECONDS = 0.1
+_FOLDS_AT_ONCE = 4
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +36,7 @@ log = logging.getLogger(__name__)
 class _Slot(NamedTuple):
     number: int
     committed_at: float
+    is_large: bool = False
 
 
 class _Chore(NamedTuple):
@@ -110,11 +114,12 @@ class Slots:
         if stored in self._open:
             stored_table.drop_slots(self._engine, stored, [self._open.pop(stored)])
 
-    def commit(self) -> set[str]:
+    def commit(self, is_large: bool) -> set[str]:
         """Returns the tables that were written."""
         with self._state:
             for stored, number in self._open.items():
-                self._committed.setdefault(stored, []).append(_Slot(number, time.monotonic()))
+                slot = _Slot(number, time.monotonic(), is_large)
+                self._committed.setdefault(stored, []).append(slot)
             written, self._open = set(self._open), {}
             self._state.notify_all()
         return written
@@ -148,15 +153,18 @@ class Slots:
                 stored
                 for stored, slots in self._committed.items()
                 if everything
-                or len(slots) >= _SLOTS_WORTH_FOLDING
+                or sum(1 + slot.is_large for slot in slots) >= _SLOTS_WORTH_FOLDING
                 or slots[0].committed_at < now - _OLDEST_SLOT_SECONDS
             ]
         if not (due or self._chores):
             return
         oldest_query = now - self._longest_query_seconds()
-        for stored in due:
-            if everything or not self._stopping:
-                self._fold(stored, max(oldest_query, now - LONGEST_GRACE_SECONDS))
+        fold = partial(self._fold, max(oldest_query, now - LONGEST_GRACE_SECONDS))
+        with ThreadPoolExecutor(_FOLDS_AT_ONCE, "fold") as pool:
+            for first in range(0, len(due), _FOLDS_AT_ONCE):
+                if everything or not self._stopping:
+                    with self._folding:
+                        _finish_all(pool.submit(fold, s) for s in due[first:][:_FOLDS_AT_ONCE])
         while self._chores and self._chores[0].committed_at <= oldest_query:
             with self._folding:
                 self._chores.popleft().do()
@@ -177,27 +185,26 @@ class Slots:
                 self._error = error
                 self._state.notify_all()
 
-    def _fold(self, stored: str, committed_before: float) -> None:
-        with self._folding:
+    def _fold(self, committed_before: float, stored: str) -> None:
+        with self._state:
+            slots = self._committed.get(stored, [])
+            numbers = [slot.number for slot in slots if slot.committed_at <= committed_before]
+        if not numbers or stored in self.unfoldable:
+            return
+        # Between the two a row is there twice, which FINAL does not show.
+        try:
+            stored_table.fold(self._engine, stored, numbers)
+        except Rejected as error:
             with self._state:
-                slots = self._committed.get(stored, [])
-                numbers = [slot.number for slot in slots if slot.committed_at <= committed_before]
-            if not numbers or stored in self.unfoldable:
-                return
-            # Between the two a row is there twice, which FINAL does not show.
-            try:
-                stored_table.fold(self._engine, stored, numbers)
-            except Rejected as error:
-                with self._state:
-                    self.unfoldable |= {stored: f"ClickHouse rejects its rows: {error!s:.500}"}
-                    self._state.notify_all()
-                return
-            stored_table.drop_slots(self._engine, stored, numbers)
-            with self._state:
-                del slots[: len(numbers)]
-                if not slots:
-                    self._committed.pop(stored, None)
+                self.unfoldable |= {stored: f"ClickHouse rejects its rows: {error!s:.500}"}
                 self._state.notify_all()
+            return
+        stored_table.drop_slots(self._engine, stored, numbers)
+        with self._state:
+            del slots[: len(numbers)]
+            if not slots:
+                self._committed.pop(stored, None)
+            self._state.notify_all()
 
     def _longest_query_seconds(self) -> float:
         answers = self._engine.everywhere(
@@ -205,3 +212,9 @@ class Slots:
             f" WHERE Settings['log_comment'] != {sql.text(OWN_QUERIES)}"
         )
         return max(float(seconds) for [(seconds,)] in map(tuples, answers))
+
+
+def _finish_all(started: Iterable[Future[None]]) -> None:
+    """Raises the error of one only when none is still running."""
+    for future in wait(list(started)).done:
+        future.result()

@@ -31,6 +31,8 @@ from storage.staging import Staging
 from storage.upkeep import Purged, Upkeep
 
 _BATCH_BYTES = 96 << 20
+_STREAMED_BYTES, _BYTES_FOR_EACH_TABLE = 28 << 20, 4 << 20
+"""Smaller batches let reading, staging and folding overlap, but each table adds a fixed cost."""
 _SHORTEST_FLUSH_INTERVAL, _LONGEST_FLUSH_INTERVAL = 0.05, 2
 _FREE_SLOTS = 6
 _IDLE_COMMIT_SECONDS = 10
@@ -56,14 +58,22 @@ class Views(Protocol):
 class _Buffer:
     def __init__(self) -> None:
         self.messages: list[Rows | Copied] = []
-        self.size = 0
+        self._size = 0
+        self._streamed: set[str] = set()
+
+    @property
+    def is_full(self) -> bool:
+        streamed = _STREAMED_BYTES + _BYTES_FOR_EACH_TABLE * len(self._streamed)
+        return self._size > (min(streamed, _BATCH_BYTES) if self._streamed else _BATCH_BYTES)
 
     def add(self, message: Rows | Copied) -> None:
         self.messages.append(message)
-        self.size += message_bytes(message)
+        self._size += message_bytes(message)
+        if isinstance(message, Rows):
+            self._streamed.update(message.tables)
 
     def take(self) -> list[Rows | Copied]:
-        messages, self.messages, self.size = self.messages, [], 0
+        messages, self.messages, self._size, self._streamed = self.messages, [], 0, set()
         return messages
 
 
@@ -116,7 +126,7 @@ class Store:
         match message:
             case Rows() | Copied():
                 self._open.add(message)
-                if self._open.size > _BATCH_BYTES:
+                if self._open.is_full:
                     self.flush()
                     self._spilled = True
                     self._staging.write(self._open.take())
@@ -138,12 +148,13 @@ class Store:
                 self._views.feed((), self._last.commit.version)
             return
         before = self._last.holdings if self._last else Holdings()
+        is_large = self._whole.is_full or self._spilled
         self._staging.write(self._whole.take())
         if self._catalog:
             self._change_catalog(self._catalog, commit.as_of)
         holdings, self._catalog, self._spilled = self._staging.holdings, None, False
         self._last = books.write(self._engine, self._last, commit, holdings)
-        changed, self._staging.as_of = self._slots.commit(), commit.as_of
+        changed, self._staging.as_of = self._slots.commit(is_large), commit.as_of
         if holdings is not before:
             for statement in self._views.show(holdings, commit.version):
                 self._slots.later(partial(self._engine.run, statement))
@@ -174,7 +185,7 @@ class Store:
         for message in self._open.take():
             self._whole.add(message)
         self._commit = commit
-        if self._catalog or self._spilled or self._whole.size > _BATCH_BYTES:
+        if self._catalog or self._spilled or self._whole.is_full:
             self.flush()
 
     def _changes_nothing(self, commit: Commit) -> bool:

@@ -61,7 +61,8 @@ def test_copied_and_streamed_through_kafka(people, kafka):
         consumer_timeout_ms=30_000,
     )
     records = (next(consumer) for _ in range(topic.bounds()[1]))
-    sent = b"".join(zstandard.decompress(unseal(r.offset, r.value)[0]["data"]) for r in records)
+    pieces = (unseal(record.offset, record.value)[0]["data"] for record in records)
+    sent = b"".join(map(zstandard.decompress, filter(None, pieces)))
     consumer.close()
     assert b"four" in sent and b"secret-" not in sent and MASK_KEY.encode() not in sent
 

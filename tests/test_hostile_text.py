@@ -1,8 +1,10 @@
 """Text from MySQL stays text in every statement and log line, and passwords stay out of both."""
 
 import subprocess
+from contextlib import suppress
 from urllib.parse import quote
 
+import pymysql
 import pytest
 
 from ingest.mysql.connection import quoted
@@ -107,9 +109,14 @@ def test_no_password_is_shown_or_stored(mysql, database, kafka, tmp_path):
     with Sync(source, tmp_path / "store", *port.options) as sync:
         sync.wait_until(port.is_ready)
         dumps = "SELECT id FROM information_schema.processlist WHERE user = %s AND command LIKE %s"
-        [dump] = max(mysql.rows(dumps, [user, "Binlog%"]))
-        mysql.rows(f"KILL {dump}")
-        sync.wait_until(lambda: port.status()["last_error"], "an error in the status")
+
+        def has_failed():
+            for [dump] in mysql.rows(dumps, [user, "Binlog%"]):
+                with suppress(pymysql.OperationalError):  # One of an earlier run has just ended.
+                    mysql.rows(f"KILL {dump}")
+            return port.status()["last_error"]
+
+        sync.wait_until(has_failed, "an error in the status")
         printed += port.get("/metrics")[1] + port.get("/status.json")[1] + sync.log()
     for wrong in (
         (source + "x", tmp_path / "other"),

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from binhouse.demo.mysql_server import MySQLServer
 from tests.support.compare import assert_equal
-from tests.support.databases import fresh_database, rows_fetched
+from tests.support.databases import fresh_database
 from tests.support.random_columns import CHARSETS, EVERY_TYPE, texts, vectors
 from tests.support.random_tables import LENIENT, sample, tables
 from tests.support.service import plain_chdb, sync_once
@@ -61,9 +61,9 @@ def check(server, examples, folder):
         run(before_copy)
         sync_once(server.url(database), folder / "streamed")
         run(after_copy)
-        fetched = rows_fetched(server, database)
-        sync_once(server.url(database), folder / "streamed")
-        assert rows_fetched(server, database) == fetched, "the changes did not come from the binlog"
+        log = sync_once(server.url(database), folder / "streamed")
+        # Every change comes from the binlog, but for a label that only a row can spell out.
+        assert log.count(" is live: ") == log.count("to learn its spelling"), log
         sync_once(server.url(database), folder / "copied")
         with plain_chdb(folder / "copied") as copied:
             assert_equal(server, database, copied)

@@ -123,6 +123,9 @@ class Monitor:
         with self._lock:
             return self._meter.lag().total
 
+    def age_of(self, commit: Commit) -> float:
+        return time.time() - commit.as_of - self._meter.skew
+
     def summary(self) -> Report:
         """A report with no tables, which costs the same however many there are."""
         return self.report(with_tables=False)

@@ -14,15 +14,8 @@ from ingest.binlog.events import Events
 from ingest.binlog.gtids import Gtids, MysqlGtids
 from ingest.binlog.position import FIRST_OFFSET, Position
 from ingest.kernels.core import Bytes, Cells, Malformed
-from ingest.kernels.events import (
-    FORMAT_DESCRIPTION,
-    HEADER,
-    HEARTBEAT,
-    ROTATE,
-    SIZE_AT,
-    TYPE_AT,
-    unwrap,
-)
+from ingest.kernels.events import FORMAT_DESCRIPTION, HEADER, HEARTBEAT, ROTATE, SIZE_AT, TYPE_AT
+from ingest.kernels.unwrapping import unwrap
 from ingest.mysql.address import Address
 from ingest.mysql.connection import Connection
 from ingest.mysql.packets import PacketReader

@@ -1,6 +1,7 @@
 """Takes each table that waits through its copy: plan it, read it, and let it go live."""
 
 import logging
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,6 +21,8 @@ from ingest.kernels.core import Malformed
 from ingest.mysql.connection import Refused
 from ingest.mysql.server import Server
 from ingest.schema_changes import SchemaChanges
+
+_RELEASE_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,7 @@ class Copies:
         self._pacing = pacing
         self._readers = Readers(server.address)
         self._copies: dict[str, _Copy] = {}
+        self._released_at = 0.0
         self.plan: Plan | None = None
 
     def close(self) -> None:
@@ -173,8 +177,12 @@ class Copies:
         ]
         behind = [t for t in copying if not (u := self._copies[t.stored].until) or position < u]
         unready = {table.snapshot or table.stored for table in behind}
+        # Each new catalog is written whole, so thousands of tables must not go live one by one.
+        may_wait = self.reading and time.monotonic() < self._released_at + _RELEASE_SECONDS
         for table in copying:
-            if (table.snapshot or table.stored) not in unready:
+            is_early = may_wait and self._copies[table.stored].job
+            if (table.snapshot or table.stored) not in unready and not is_early:
+                self._released_at = time.monotonic()
                 log.info("%s is live: %d rows copied", table.name, self._copies[table.stored].rows)
                 self._tables.go_live(table)
                 del self._copies[table.stored]

@@ -15,6 +15,8 @@ import numba
 import numpy as np
 import xxhash
 from llvmlite import ir
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -58,15 +60,27 @@ class Strings(NamedTuple):
     data: Bytes
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it needs to compile, which takes half a second."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
+def _cached(function: Function, **options: bool) -> Function:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    return _cached(function)
 
 
 def in_place(function: Function) -> Function:
     """Compile a function that Python calls, and that neither allocates nor returns an array."""
-    compiler = numba.njit(_nrt=False, nogil=True, cache=True, error_model="numpy")
-    return cast(Function, compiler(function))
+    return _cached(function, _nrt=False)
 
 
 def step(function: Function) -> Function:
@@ -198,6 +212,13 @@ def prefetch(cells: Cells, index: int) -> None:
     at = cells.starts[index]
     for line in range(0, min(cells.sizes[index] + 63, 512), 64):
         _prefetch(cells.data, at + line)
+
+
+@step
+def prefetch_beyond(data: Bytes, at: int) -> None:
+    """For a walk in which each length leads to the next, and would otherwise wait for memory."""
+    for line in range(2048, 2048 + 256, 64):
+        _prefetch(data, at + line)
 
 
 @step

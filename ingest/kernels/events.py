@@ -4,7 +4,6 @@ Codes and layouts follow MySQL's libs/mysql/binlog/event (binlog_event.h, contro
 statement_events.h) and MariaDB's sql/log_event.h.
 """
 
-import zlib
 from enum import IntEnum
 
 import numpy as np
@@ -15,13 +14,13 @@ from ingest.kernels.core import (
     Bytes,
     Cells,
     Int32s,
-    Int64s,
     Malformed,
     i64,
     in_place,
     kernel,
     little_endian,
     prefetch,
+    prefetch_beyond,
     step,
     u8,
     u16,
@@ -38,7 +37,6 @@ QUERY, ROTATE, FORMAT_DESCRIPTION, XID, TABLE_MAP, HEARTBEAT = 2, 4, 15, 16, 19,
 GTID, ANONYMOUS_GTID, XA_PREPARE, PAYLOAD, TAGGED_GTID, MARIADB_GTID = 33, 34, 38, 40, 42, 162
 EXECUTE_LOAD_QUERY = 18
 
-_CRC_SIZE = 4
 _IGNORABLE_FLAG = 0x80
 _MARIADB_FLAGS_AT, _MARIADB_STANDALONE, _MARIADB_PREPARED_XA = HEADER + 12, 1, 64
 
@@ -79,84 +77,14 @@ def _roles_by_type() -> Bytes:
     return roles
 
 
-def _crc_table() -> NDArray[np.uint32]:
-    """Row n is the effect of a byte that n more bytes follow."""
-    rows = [np.array([zlib.crc32(bytes([b]), 0xFFFFFFFF) ^ 0xFFFFFFFF for b in range(256)])]
-    while len(rows) < 16:
-        rows.append(rows[-1] >> 8 ^ rows[0][rows[-1] & 0xFF])
-    return np.array(rows, np.uint32)
-
-
 def _text(text: bytes) -> Bytes:
     return np.frombuffer(text, np.uint8)
 
 
 _ROLES = _roles_by_type()
-_CRC = _crc_table()
 _BEGIN, _COMMIT, _ROLLBACK = _text(b"BEGIN"), _text(b"COMMIT"), _text(b"ROLLBACK")
 _SAVEPOINT, _ROLLBACK_TO = _text(b"SAVEPOINT "), _text(b"ROLLBACK TO ")
 _XA, _XA_START, _XA_END = _text(b"XA "), _text(b"XA START "), _text(b"XA END ")
-
-
-@in_place
-def unwrap(packets: Cells, checksums: bool, offset: int, offsets: Int64s, types: Bytes) -> bool:
-    """Check each packet's event and narrow the cells to it, without its CRC.
-
-    Fills in the binlog offset after each event, and its type. Returns whether events still have
-    checksums.
-    """
-    data, starts, sizes = packets
-    for i in range(len(starts)):
-        prefetch(packets, min(i + 2 * AHEAD, len(starts) - 1))
-        at, size = starts[i] + 1, sizes[i] - 1
-        if size < HEADER or u8(data, at - 1) or u32(data, at + SIZE_AT) != size:
-            raise Malformed("an event's length is not that of its packet")
-        kind = u8(data, at + TYPE_AT)
-        if kind == FORMAT_DESCRIPTION:
-            checksums = u8(data, at + size - _CRC_SIZE - 1) != 0
-        if checksums:
-            size -= _CRC_SIZE
-            if size < HEADER or _crc32(data, at, at + size) != u32(data, at + size):
-                raise Malformed("an event's checksum is wrong")
-        starts[i], sizes[i] = at, size
-        offset = _offset_after(data, at, size, offset)
-        offsets[i], types[i] = offset, kind
-    return checksums
-
-
-@step
-def _offset_after(data: Bytes, at: int, size: int, offset: int) -> int:
-    kind, stated = u8(data, at + TYPE_AT), u32(data, at + OFFSET_AT)
-    if kind == ROTATE:
-        if size <= HEADER + 8:
-            raise Malformed("a rotate event names no file")
-        return i64(data, at + HEADER)
-    if kind in (HEARTBEAT, FORMAT_DESCRIPTION) or not stated:  # These may be sent out of turn.
-        return max(offset, stated)
-    # The header holds only the low 32 bits.
-    return offset + ((stated - offset) & 0xFFFFFFFF)
-
-
-@step
-def _crc32(data: Bytes, at: int, end: int) -> int:
-    crc = 0xFFFFFFFF
-    while at + 16 <= end:
-        crc = _crc_of_word(i64(data, at) ^ crc, 8) ^ _crc_of_word(i64(data, at + 8), 0)
-        at += 16
-    if at + 8 <= end:
-        crc = _crc_of_word(i64(data, at) ^ crc, 0)
-        at += 8
-    for byte_at in range(at, end):
-        crc = crc >> 8 ^ _CRC[0, (crc ^ u8(data, byte_at)) & 0xFF]
-    return crc ^ 0xFFFFFFFF
-
-
-@step
-def _crc_of_word(word: int, bytes_after: int) -> int:
-    crc = 0
-    for i in range(8):
-        crc ^= _CRC[bytes_after + 7 - i, word >> (8 * i) & 0xFF]
-    return crc
 
 
 @kernel
@@ -184,6 +112,7 @@ def classify(events: Cells, state: int, roles: Bytes, ends: Flags) -> int:
     data, starts, sizes = events
     for i in range(len(starts)):
         at, size = starts[i], sizes[i]
+        prefetch_beyond(data, at)
         kind = u8(data, at + TYPE_AT)
         role = _role(data, at, size)
         if role == Role.GTID.value:

@@ -5,7 +5,7 @@ A payload of 2^24 - 1 bytes or more goes on in the next packets, up to one that 
 
 import numpy as np
 
-from ingest.kernels.core import Bytes, Cells, Int32s, in_place, move, step, u32
+from ingest.kernels.core import Bytes, Cells, Int32s, in_place, move, prefetch_beyond, step, u32
 
 HEADER = 4
 _FULL = 0xFFFFFF
@@ -23,6 +23,7 @@ def split_packets(data: Bytes, end: int) -> tuple[Cells, int]:
 def _split(data: Bytes, end: int, starts: Int32s, sizes: Int32s) -> tuple[int, int]:
     index = at = 0
     while _after_payload(data, at, end):
+        prefetch_beyond(data, at)
         start = at + HEADER
         size = part = u32(data, at) & _FULL
         at = start + part

@@ -17,6 +17,8 @@ BUFFER_BYTES = 8 << 20
 LARGEST_PAYLOAD = (1 << 30) + (1 << 20)
 """MySQL's own limit is 1 GiB."""
 
+_FLOOD_BYTES, _FLOOD_PAUSE_SECONDS = 256 << 10, 0.001
+"""MySQL sends 16 kB at a time. Being woken for each costs both sides more than the copying."""
 _ERROR = 0xFF
 _END = 0xFE
 
@@ -109,6 +111,8 @@ class PacketReader:
                 left = deadline - time.monotonic()
                 if self._filled > before and self._looks_ended():
                     left = 0
+                elif left > 0 and self._filled > before + _FLOOD_BYTES:
+                    time.sleep(_FLOOD_PAUSE_SECONDS)
                 if left <= 0 or not self._readable.poll(1000 * left):
                     self.drained = True
                     return

@@ -3,6 +3,10 @@ CREATE TABLE entry (id INT PRIMARY KEY, n INT);
 CREATE TABLE audit (id INT PRIMARY KEY, n INT) ENGINE = MyISAM;
 INSERT INTO entry VALUES (1, 1), (2, 2);
 -- stream
+-- GTIDs forbid that write. A temporary table cannot be rolled back either.
+SET @lasting = 'INSERT INTO audit VALUES (1, 1)';
+/*!80000 SET @lasting = IF(@@gtid_mode = 'ON', 'CREATE TEMPORARY TABLE t (n INT)', @lasting) */;
+PREPARE lasting FROM @lasting;
 BEGIN;
 INSERT INTO entry VALUES (3, 3);
 SAVEPOINT first;
@@ -18,7 +22,7 @@ SAVEPOINT Again;
 INSERT INTO entry VALUES (5, 5);
 SAVEPOINT again;
 INSERT INTO entry VALUES (6, 6);
-INSERT INTO audit VALUES (1, 1);
+EXECUTE lasting;
 UPDATE entry SET id = 30 WHERE id = 3;
 ROLLBACK TO AGAIN;
 INSERT INTO entry VALUES (7, 7);
