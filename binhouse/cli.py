@@ -52,6 +52,9 @@ app = typer.Typer(
 )
 
 
+_Tables = Annotated[
+    list[str] | None, typer.Argument(metavar="[TABLE]...", help="By default, all of them")
+]
 _STORE = "The folder or clickhouse://user:password@host:port that sync stores into"
 
 ConfigFile = Annotated[
@@ -232,9 +235,7 @@ def verify(
 @app.command()
 def resync(
     target: Annotated[str, typer.Argument(metavar="TARGET", help=_STORE)],
-    tables: Annotated[
-        list[str] | None, typer.Argument(metavar="[TABLE]...", help="By default, all of them")
-    ] = None,
+    tables: _Tables = None,
 ) -> None:
     """Have sync copy tables again. Readers keep the old rows until then.
 
@@ -252,9 +253,7 @@ def resync(
 @app.command()
 def purge(
     target: Annotated[str, typer.Argument(metavar="TARGET", help=_STORE)],
-    tables: Annotated[
-        list[str] | None, typer.Argument(metavar="[TABLE]...", help="By default, all of them")
-    ] = None,
+    tables: _Tables = None,
 ) -> None:
     """Remove deleted rows, old values and history from disk now, also while sync runs.
 

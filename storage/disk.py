@@ -24,7 +24,9 @@ FAILED_WRITES = (
     "SELECT sum(value) FROM system.events WHERE event = 'WriteBufferFromFileDescriptorWriteFailed'"
 )
 LEAST_ROOM = 32 << 20
-WATCH_SECONDS = 0.5
+WATCH_SECONDS, WATCH_SECONDS_AT_REST = 0.5, 2
+"""Both are well within the time for which a merge's sources are kept."""
+AT_REST_AFTER_SECONDS = 5
 
 _DEFINITIONS = ("metadata/*.sql", "store/*/*/*.sql", "store/*/*/mutation_*.txt")
 _KEPT = "binhouse.before-alter."

@@ -3,6 +3,7 @@
 import fcntl
 import queue
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -49,6 +50,7 @@ class Embedded:
             raise Fatal(f"ClickHouse cannot open the store {folder}: {error}") from None
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._failed_writes = self._count_failed_writes()
+        self._written_at = time.monotonic()
         self._closing = threading.Event()
         self._watcher = threading.Thread(target=self._watch_merges, name="disk", daemon=True)
         self._watcher.start()
@@ -78,6 +80,7 @@ class Embedded:
         self, table: str, sql: str, given: pa.Table | None = None, key: Sequence[str] = ()
     ) -> None:
         disk.check_room(self._path)
+        self._written_at = time.monotonic()
         # Rows are relied on only by a later statement: a commit, or the drop of a folded slot.
         if not sql.startswith(f"INSERT INTO {name(self.site.data)}."):
             self._check_writes()
@@ -122,9 +125,11 @@ class Embedded:
             disk.stop_after_failed_write(self._path)
 
     def _watch_merges(self) -> None:
-        while not self._closing.wait(disk.WATCH_SECONDS):
+        at_rest = False
+        while not self._closing.wait(disk.WATCH_SECONDS_AT_REST if at_rest else disk.WATCH_SECONDS):
             with suppress(Fatal, Unavailable):
                 self._check_writes()
+            at_rest = time.monotonic() > self._written_at + disk.AT_REST_AFTER_SECONDS
 
     def _query(self, sql: str, output_format: str, given: pa.Table | None) -> bytes:
         with _translated():

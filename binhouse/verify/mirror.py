@@ -5,15 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import pyarrow as pa
-
 from binhouse.query import Reader
-from binhouse.standing import Standing, read_standing
+from binhouse.standing import Standing, as_engine, read_standing
 from changes.errors import Fatal
 from changes.messages import Commit
 from changes.plain import unpack_commit
 from changes.schema import Name
-from storage import books, sql
+from storage import books, engine, sql
 from storage.site import Site
 
 
@@ -31,10 +29,7 @@ class Mirror:
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         """Strings come as bytes."""
-        answer = b"".join(self.stream(query, "ArrowStream"))
-        columns = pa.ipc.open_stream(answer).read_all().columns if answer else []
-        as_bytes = (c.cast(pa.binary()) if c.type == pa.string() else c for c in columns)
-        return list(zip(*(column.to_pylist() for column in as_bytes), strict=True))
+        return engine.rows(as_engine(self.stream, self.site), query)
 
     def standing(self) -> Standing:
         return read_standing(self.stream, self.site)

@@ -8,6 +8,7 @@ import msgpack
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from changes import arrow
 from changes.messages import VERSION
 from storage.engine import Engine, rows
 from storage.holdings import Holdings
@@ -48,7 +49,7 @@ class Spool:
         versions = [pc.max(table[VERSION]).as_py() for table in tables.values()]
         version = max([*versions, *(trigger.version for trigger in triggers)])
         packed = msgpack.packb(
-            [{stored: _pack_table(table) for stored, table in tables.items()}, triggers],
+            [{stored: arrow.packed(table) for stored, table in tables.items()}, triggers],
             default=lambda decimal: msgpack.ExtType(_DECIMAL, str(decimal).encode()),
         )
         self._snapshots.add(snapshot)
@@ -69,7 +70,7 @@ class Spool:
             )
             tables, triggers = msgpack.unpackb(packed, use_list=False, ext_hook=_unpack_decimal)
             yield (
-                {stored: pa.ipc.open_stream(table).read_all() for stored, table in tables.items()},
+                {stored: arrow.unpacked(table) for stored, table in tables.items()},
                 [Trigger(*trigger) for trigger in triggers],
             )
 
@@ -79,13 +80,6 @@ class Spool:
         if self._snapshots and self._snapshots.isdisjoint(wanted):
             self._engine.write(self._table, f"TRUNCATE TABLE {self._table}")
             self._snapshots.clear()
-
-
-def _pack_table(table: pa.Table) -> memoryview:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return memoryview(sink.getvalue())
 
 
 def _unpack_decimal(_code: int, digits: bytes) -> Any:
