@@ -13,6 +13,9 @@ from ingest.shaping.heirs import Heirs
 from ingest.shaping.rules import Rules
 from ingest.shaping.settling import fits, settings_of
 
+_KEPT_ASIDE = 10
+"""Of a table that is emptied again and again, this many of the oldest copies and of the newest."""
+
 log = logging.getLogger(__name__)
 
 
@@ -146,6 +149,10 @@ class Tables:
         """MySQL no longer has this table."""
         if shown := self.shown(name):
             self.put(replace(shown, state=State.SET_ASIDE, since=time.time()))
+            aside = [t for t in self._tables.values() if t.state is State.SET_ASIDE]
+            namesakes = sorted((t for t in aside if t.name == name), key=lambda t: t.since)
+            for table in namesakes[_KEPT_ASIDE:-_KEPT_ASIDE]:
+                self.remove(table)
         self.remove(self.followed(name))
         self._changed |= self.waiting.pop(name, None) is not None
 

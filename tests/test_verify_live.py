@@ -156,7 +156,7 @@ def test_ddl_is_no_difference(mysql, live):
         "DO SLEEP(0.2)",
         "TRUNCATE shifting",
         "ALTER TABLE shifting DROP c",
-        "DO SLEEP(0.2)",
+        "DO SLEEP(0.2 + {n} / 20)",  # So that a busy machine catches up in the end.
     ):
         found = [results(mysql, database, sync.target, "shifting")["shifting"] for _ in range(4)]
     assert not [result for result in found if result.verdict is Verdict.DIFFERENT]

@@ -57,3 +57,14 @@ def test_scenarios_end_equal(mysql, database, tmp_path, scenario):
     mysql.run(scenario.after_copy, database)
     assert catch_up(mysql.url(database), tmp_path) == {}
     assert_all_equal(results(mysql, database, tmp_path, range_rows=1000))
+
+
+def test_a_lone_surrogate_is_compared_by_its_bytes(mysql, database, tmp_path):
+    create = "CREATE TABLE t (id INT KEY, v VARCHAR(9) CHARSET ucs2)"
+    insert = "INSERT INTO t VALUES (1, _ucs2 X'0061D83D'), (2, 'a'), (3, NULL)"
+    mysql.run(f"{create}; {insert}".encode(), database)
+    assert catch_up(mysql.url(database), tmp_path) == {}
+    assert_all_equal(results(mysql, database, tmp_path))
+    unlogged(mysql, database, "UPDATE t SET v = _ucs2 X'0061D83E' WHERE id = 1")
+    [(_, key, column, *_)] = told(results(mysql, database, tmp_path)["t"])
+    assert (key, column) == (("1",), "v_exact")

@@ -163,3 +163,13 @@ def test_a_dropped_or_truncated_table_is_set_aside(mysql, database, tmp_path, mo
         assert query(aside) == []
         stored = query("SELECT name FROM system.tables WHERE engine = 'ReplacingMergeTree'")
         assert [name for (name,) in stored if name[:2] in ("t_", "u_")] == ["t_3"]
+
+
+def test_a_table_that_is_emptied_often_keeps_its_first_and_last_copies(mysql, database, tmp_path):
+    mysql.run(b"CREATE TABLE t (id INT KEY)", database)
+    sync_once(mysql.url(database), tmp_path)
+    mysql.run(b"".join(b"INSERT t VALUES (%d); TRUNCATE t;" % n for n in range(23)), database)
+    sync_once(mysql.url(database), tmp_path)
+    with plain_chdb(tmp_path) as query:
+        kept = query("SELECT id FROM merge('binhouse_versions', 'set aside') ORDER BY id")
+    assert [int(n) for (n,) in kept] == [*range(10), *range(13, 23)]

@@ -30,7 +30,7 @@ _VALUES = {
     "BINARY(4)": "'a'",
     "ENUM('a')": "'a'",
     "SET('a', 'b')": "'a,b'",
-    "JSON": "JSON_ARRAY('a', 1, 1.5e0, 1.5, NOW())",
+    "JSON": "JSON_ARRAY('a', 1, 1.5e0, 1e300, 1.5, NOW())",
     "POINT": "POINT(1, 2)",
 }
 

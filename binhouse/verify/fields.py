@@ -125,7 +125,14 @@ def fields_of(
         case Kind.BYTES:
             return [string(source, show=_as_hex)]
         case Kind.TEXT:
-            return [string(utf8), *companion(_bytes_unless_kept(column, source, utf8), _as_hex)]
+            original = _bytes_unless_kept(column, source, utf8)
+            if exact and column.charset == "ucs2":
+                # MySQL cannot convert a lone surrogate, so only the bytes tell such values apart.
+                utf8, value = (
+                    f"IF({original} IS NULL, {utf8}, '')",
+                    f"if({exact} = '', {value}, '')",
+                )
+            return [string(utf8, value), *companion(original, _as_hex)]
         case Kind.ENUM:
             return [string(utf8), *companion(f"IF({source} + 0 = 0, '0', '')")]
         case Kind.SET:

@@ -37,7 +37,7 @@ def decode(last: Record, payload: pa.Buffer) -> Carried:
                 return Copied(stored, rows)
             case _:
                 return unpack_commit(payload.to_pybytes())
-    except (KeyError, OSError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, OSError, TypeError, ValueError, pa.ArrowException) as error:
         raise unreadable(last.offset) from error
 
 
@@ -62,6 +62,6 @@ def _unpack_tables(payload: pa.Buffer) -> dict[str, pa.Table]:
     source = pa.BufferReader(payload)
     while source.tell() < payload.size:
         rows = pa.ipc.open_stream(source).read_all()
-        rows.validate()
+        rows.validate(full=True)
         tables[rows.schema.metadata[_STORED].decode()] = rows.replace_schema_metadata(None)
     return tables

@@ -84,7 +84,7 @@ def unpack(offset: int, value: bytes) -> Record:
             int(fields[name]) for name in ("at", "after", "writer", "catalog", "size", "start")
         )
         piece = Piece(Kind(fields["kind"]), size, start, fields["data"])
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, OverflowError, TypeError, ValueError) as error:
         raise unreadable(offset) from error
     return Record(offset, checksum, at, after, writer, catalog, piece)
 

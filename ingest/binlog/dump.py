@@ -86,6 +86,8 @@ class Dump:
         count = len(packets.starts)
         offsets, types = np.empty(count, np.int64), np.empty(count, np.uint8)
         self._checksums = unwrap(packets, self._checksums, self._offset, offsets, types)
+        if not self._file and types[0] != ROTATE:
+            raise Malformed("the stream does not begin with the name of a file")
         self._offset = int(offsets[-1])
         events = Events.unclassified("", packets._replace(data=data), offsets, types)
         self.idle = events.types[-1] == HEARTBEAT

@@ -115,9 +115,13 @@ class Events:
             "<BHH", event, layout.QUERY_DATABASE_SIZE_AT
         )
         database_at = layout.QUERY_STATUS_AT + status_size
+        try:
+            database = event[database_at:][:database_size].decode()
+        except UnicodeDecodeError:
+            raise Malformed("the database of a query event is not named in UTF-8") from None
         return Query(
             sql=event[database_at + database_size + 1 :],
-            database=event[database_at:][:database_size].decode(),
+            database=database,
             status_vars=event[layout.QUERY_STATUS_AT : database_at],
             timestamp=self.timestamp(index),
             error=error,

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ingest.binlog.events import Events
+from ingest.kernels.core import Malformed
 from ingest.kernels.events import GTID, HEADER, MARIADB_GTID, SERVER_AT, TAGGED_GTID
 
 Interval = tuple[int, int]
@@ -63,7 +64,10 @@ class MysqlGtids:
             for server, intervals in runs.items():
                 self._add((server, ""), intervals)
         for index in np.flatnonzero(events.types == TAGGED_GTID):
-            author, number = _tagged_gtid(events.event(index)[HEADER:])
+            try:
+                author, number = _tagged_gtid(events.event(index)[HEADER:])
+            except (IndexError, ValueError):
+                raise Malformed("a tagged GTID cannot be read") from None
             self._add(author, [(number, number)])
 
     def encoded(self) -> bytes:
