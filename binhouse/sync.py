@@ -1,7 +1,5 @@
 """`binhouse sync`: opens the two ends, and runs the pipeline between them until told to stop."""
 
-import atexit
-import gc
 import logging
 import os
 import signal
@@ -12,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import xxhash
 
-from binhouse import targets
+from binhouse import interpreter, targets
 from binhouse.pipeline import Pipeline
 from binhouse.progress import CopyProgress
 from binhouse.watch import wiring
@@ -48,7 +46,7 @@ def run_sync(
     ports: Ports | None = None,
 ) -> int:
     """Returns the exit code. The target is not touched until the source is known to be usable."""
-    _spare_the_collector()
+    interpreter.lighten()
     stopping, ports = _stop_on_signals(), ports or Ports()
     config = _config(config_file, origin)
     monitor = Monitor(wiring.role_of(origin, destination), ports.ready_lag)
@@ -131,12 +129,6 @@ def _target(origin: str, destination: str, stack: ExitStack) -> tuple[Target, In
 def _consumer_group(destination: str) -> str:
     place = targets.identity(destination)
     return f"binhouse-{xxhash.xxh32_hexdigest(os.fsencode(place))}"
-
-
-def _spare_the_collector() -> None:
-    """Numba's modules are many objects and no garbage. Walking them doubled a short run's time."""
-    gc.set_threshold(200_000, 50, 100)
-    atexit.register(gc.freeze)
 
 
 def _stop_on_signals() -> threading.Event:

@@ -20,6 +20,9 @@ from storage.sql import assignments, name, text
 
 LOCK_FILE = "binhouse.lock"
 
+_OPTIONS = "memory_worker_period_ms=500"
+"""By default the engine measures its memory 20 times a second, also at rest."""
+
 # chDB formats each streamed block as a whole result, so only these can be put end to end.
 STREAMABLE = {
     "csv", "jsoncompacteachrow", "jsoneachrow", "jsonlines", "native", "ndjson", "rowbinary",
@@ -40,7 +43,7 @@ class Embedded:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             disk.mend_definitions(folder)
             chdb._chdb.set_signal_handlers_enabled(False)
-            self._keeper = chdb.connect(self._path)
+            self._keeper = chdb.connect(f"{self._path}?{_OPTIONS}")
         except (BlockingIOError, RuntimeError) as error:
             self._lock.close()
             if isinstance(error, BlockingIOError) or "cannot lock" in str(error).lower():
@@ -51,6 +54,7 @@ class Embedded:
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._failed_writes = self._count_failed_writes()
         self._written_at = time.monotonic()
+        self._others_wrote = threading.Event()
         self._closing = threading.Event()
         self._watcher = threading.Thread(target=self._watch_merges, name="disk", daemon=True)
         self._watcher.start()
@@ -69,6 +73,11 @@ class Embedded:
 
     def check(self) -> None:
         pass
+
+    def others_may_have_written(self) -> bool:
+        if wrote := self._others_wrote.is_set():
+            self._others_wrote.clear()
+        return wrote
 
     def run(self, sql: str) -> None:
         self._check_writes()
@@ -109,8 +118,13 @@ class Embedded:
             if output_format.lower() in STREAMABLE and _is_one_select(sql):
                 with connection.send_query(sql, output_format) as blocks:
                     yield from (block.bytes() for block in blocks)
-            else:
-                yield connection.query(sql, output_format).bytes()
+                return
+            try:
+                answer = connection.query(sql, output_format).bytes()
+            finally:
+                if not reads_only(sql):
+                    self._others_wrote.set()
+            yield answer
 
     def _definition_file(self, table: str) -> Path:
         named = "concat('`', database, '`.`', name, '`')"

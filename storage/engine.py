@@ -67,6 +67,9 @@ class Engine(Reading, Protocol):
     def check(self) -> None:
         """Raise `Unavailable` if it is time to begin again."""
 
+    def others_may_have_written(self) -> bool:
+        """Since this was last asked."""
+
     def run(self, sql: str) -> None:
         """A CREATE or a DROP, as `site` writes them, or another statement for any one server."""
 

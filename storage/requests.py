@@ -70,6 +70,7 @@ class Requests:
         self._copies: dict[str, tuple[str, str]] = {}
         self._repairs: dict[str, Repair] = {}
         self._polled_at: float | None = None
+        self._may_have_news = True
 
     @property
     def is_purging(self) -> bool:
@@ -77,7 +78,10 @@ class Requests:
 
     def open_requests(self, progress: Progress) -> tuple[dict[Name, str], list[Repair]]:
         if self._polled_at is None or time.monotonic() > self._polled_at + _POLL_SECONDS:
-            self._poll()
+            self._may_have_news |= self._engine.others_may_have_written()
+            if self._may_have_news:
+                self._poll()
+                self._may_have_news = False
         if self._purger:
             for token, purge in list(self._purges.items()):
                 self._tend(token, purge, self._purger)

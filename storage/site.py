@@ -123,9 +123,16 @@ class Site:
         return f"DROP DATABASE IF EXISTS {sql.name(name)}{self.on_cluster}"
 
     def create_table(
-        self, table: str, columns: str, layout: str, version: str = "", may_exist: bool = False
+        self,
+        table: str,
+        columns: str,
+        layout: str,
+        version: str = "",
+        may_exist: bool = False,
+        settings: Mapping[str, object] | None = None,
     ) -> str:
         """A ReplacingMergeTree. `layout` is its PARTITION BY and ORDER BY."""
+        settings = self.known({**DURABLE, **(settings or {})})
         engine = f"ReplacingMergeTree({version})"
         if self.cluster:
             # By UUID, so that a table never inherits from a dropped one of the same name.
@@ -133,7 +140,7 @@ class Site:
             engine = f"ReplicatedReplacingMergeTree({', '.join(filter(None, (place, version)))})"
         return (
             f"CREATE TABLE {'IF NOT EXISTS ' * may_exist}{table}{self.on_cluster} ({columns})"
-            f" ENGINE = {engine} {layout} SETTINGS {sql.assignments(self.known(DURABLE))}"
+            f" ENGINE = {engine} {layout} SETTINGS {sql.assignments(settings)}"
         )
 
     def drop_table(self, table: str) -> str:

@@ -19,6 +19,8 @@ STAGED_COLUMNS = f"{SIGN} Int8, {VERSION} UInt64, {SLOT} UInt16"
 MOST_PARTITIONS = 2000
 
 _GIVEN = "_binhouse_given"
+_WIDE_PART_BYTES_A_COLUMN = 1 << 20
+"""A wide part has files for each column, and each is synced to disk."""
 
 
 def create(engine: Engine, table: Table) -> None:
@@ -29,7 +31,9 @@ def create(engine: Engine, table: Table) -> None:
         columns += [f"{HASH} UInt64 DEFAULT {row_hash(site, definition)}", f"{ROW} UInt64"]
     columns += [STAGED_COLUMNS, *arrangement.indexes(site, table)]
     layout = arrangement.clauses(site, table)
-    engine.run(site.create_table(site.table(table.stored), ", ".join(columns), layout, VERSION))
+    wide_from = {"min_bytes_for_wide_part": _WIDE_PART_BYTES_A_COLUMN * len(columns)}
+    name, listed = site.table(table.stored), ", ".join(columns)
+    engine.run(site.create_table(name, listed, layout, VERSION, settings=wide_from))
 
 
 def declarations(site: Site, table: Table, columns: Collection[Column]) -> list[str]:

@@ -92,6 +92,9 @@ class Server(Reader):
             events = self._run_over, self._replica_is_back
             threading.Thread(target=self._await_absent, args=events, daemon=True).start()
 
+    def others_may_have_written(self) -> bool:
+        return True
+
     def check(self) -> None:
         if self._lease.in_doubt:
             raise Unavailable("ClickHouse did not take this writer's heartbeat.")
