@@ -106,6 +106,9 @@ class Verifying(_AfterSync):
 
 
 class Purging(_AfterSync):
+    def warm_up(self) -> None:
+        """Nothing is subtracted: even the least purge waits for ClickHouse to remove files."""
+
     def arguments(self) -> list[str]:
         return ["purge", self.target]
 

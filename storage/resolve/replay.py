@@ -14,7 +14,7 @@ from typing import NamedTuple
 from changes.errors import TableFault
 from changes.json_edits import apply_edits
 from changes.links import PRINTABLE, UUID, Link, collated, ignores_case
-from changes.messages import Flag, Presence
+from changes.messages import Flag
 from changes.schema import Action
 from storage.arrangement import column_names
 from storage.resolve.shape import Row, Shape
@@ -102,6 +102,8 @@ class _Rows:
         self.by_key: dict[Row, Row | None] = {}
         self.by_tie: dict[Tie, dict[Row, set[Row]]] = {tie: defaultdict(set) for tie in ties}
         self.by_content: dict[Row, set[Row]] = defaultdict(set)
+        self._twins: dict[Row, set[Row]] = {}
+        """By key, the row's entry in `by_content`, as hashing a whole row is slow."""
         self.ambiguous: set[Tie] = set()
         self._keyless = shape.table.definition.keyless
         for row in stored:
@@ -109,10 +111,12 @@ class _Rows:
 
     def put(self, row: Row) -> None:
         key = self.shape.key(row)
-        self.remove(key)
+        if self._keyless or self._ties:
+            self.remove(key)
         self.by_key[key] = row
         if self._keyless:
-            self.by_content[row[:-1]].add(key)
+            twins = self._twins[key] = self.by_content[row[:-1]]
+            twins.add(key)
         for tie in self._ties:
             values = tie.of_child(row)
             self.by_tie[tie][tie.comparable(values)].add(key)
@@ -125,7 +129,7 @@ class _Rows:
         row, self.by_key[key] = self.by_key.get(key), None
         if row is not None:
             if self._keyless:
-                self.by_content[row[:-1]].discard(key)
+                self._twins[key].discard(key)
             for tie in self._ties:
                 self.by_tie[tie][tie.comparable(tie.of_child(row))].discard(key)
 
@@ -187,7 +191,7 @@ class Replay:
                 new = self._completed(change.stored, change.new, base, edits=True)
                 self._write(rows, new, 1, change.new.version, paired=bool(old))
             rows.put(new)
-        if change.cascades and old:
+        if change.cascades and old and change.stored in self._ties_from:
             self._cascade(change.stored, old, new, change.version)
 
     def _old_row(self, change: Change, image: Image, rows: _Rows) -> Row | None:
@@ -227,17 +231,15 @@ class Replay:
         )
 
     def _completed(self, stored: str, image: Image, base: Row, edits: bool) -> Row:
-        row = list(image.row)
-        for presence, places in zip(image.presence, self._shapes[stored].places, strict=False):
-            if presence == Presence.ABSENT:
-                for place in places:
-                    row[place] = base[place]
-            elif presence == Presence.JSON_EDITS and edits:
-                try:
-                    row[places[0]] = apply_edits(base[places[0]] or b"null", row[places[0]])
-                except TableFault as fault:
-                    self._fail(stored, str(fault))
-        return tuple(row)
+        pick, edited = self._shapes[stored].completion(image.presence)
+        row = pick(image.row + base)
+        for place in edited if edits else ():
+            try:
+                document = apply_edits(base[place] or b"null", row[place])
+                row = (*row[:place], document, *row[place + 1 :])
+            except TableFault as fault:
+                self._fail(stored, str(fault))
+        return row
 
     def _default_row(self, stored: str) -> Row:
         if stored not in self._defaults:

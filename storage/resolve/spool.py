@@ -1,8 +1,6 @@
 """Keeps the changes to tables that are being copied in a snapshot, until that copy is complete."""
 
 from collections.abc import Iterator
-from decimal import Decimal
-from typing import Any
 
 import msgpack
 import pyarrow as pa
@@ -15,8 +13,6 @@ from storage.holdings import Holdings
 from storage.resolve.replay import Trigger
 
 SPOOL = "spool"
-
-_DECIMAL = 1
 
 
 class Spool:
@@ -49,8 +45,7 @@ class Spool:
         versions = [pc.max(table[VERSION]).as_py() for table in tables.values()]
         version = max([*versions, *(trigger.version for trigger in triggers)])
         packed = msgpack.packb(
-            [{stored: arrow.packed(table) for stored, table in tables.items()}, triggers],
-            default=lambda decimal: msgpack.ExtType(_DECIMAL, str(decimal).encode()),
+            [{stored: arrow.packed(table) for stored, table in tables.items()}, triggers]
         )
         self._snapshots.add(snapshot)
         self._engine.write(
@@ -68,7 +63,7 @@ class Spool:
             [(packed,)] = rows(
                 self._engine, f"SELECT changes {of_snapshot} AND version = {version} LIMIT 1"
             )
-            tables, triggers = msgpack.unpackb(packed, use_list=False, ext_hook=_unpack_decimal)
+            tables, triggers = msgpack.unpackb(packed, use_list=False)
             yield (
                 {stored: arrow.unpacked(table) for stored, table in tables.items()},
                 [Trigger(*trigger) for trigger in triggers],
@@ -80,7 +75,3 @@ class Spool:
         if self._snapshots and self._snapshots.isdisjoint(wanted):
             self._engine.write(self._table, f"TRUNCATE TABLE {self._table}")
             self._snapshots.clear()
-
-
-def _unpack_decimal(_code: int, digits: bytes) -> Any:
-    return Decimal(digits.decode())

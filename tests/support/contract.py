@@ -12,6 +12,7 @@ _INTEGER_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 32, "int": 32, "bigi
 _BYTES = {"binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob"}
 _TEXT = {"char", "varchar", "tinytext", "text", "mediumtext", "longtext", "json"}
 _MARIADB_TEXT = {"uuid", "inet4", "inet6"}
+_FIXED_WIDTHS = {"ucs2": 2, "utf32": 4}
 _SHAPES = re.compile(r"geom.*|(multi)?(point|linestring|polygon)")
 
 
@@ -77,6 +78,8 @@ def _not_null(column):
         return _string("SUBSTRING({}, 5)")  # MySQL puts the SRID before the WKB.
     if family in _BYTES or column.charset == "binary":
         return _string("CAST({} AS BINARY)")
+    if width := _FIXED_WIDTHS.get(column.charset):
+        return _string("CAST({} AS BINARY)")._replace(from_mysql=_from_code_points(width))
     if family in _TEXT | _MARIADB_TEXT | {"enum", "set"}:
         return _string("CAST(CAST({} AS CHAR CHARACTER SET utf8mb4) AS BINARY)")
     raise NotImplementedError(f"the contract has no {column.full_type}")
@@ -88,6 +91,16 @@ def _integer(type_):
 
 def _string(in_mysql):
     return Reading("String", in_mysql, bytes, "hex(toString({}))", bytes.fromhex)
+
+
+def _from_code_points(width):
+    """These may hold a surrogate, which is shown as ?. MySQL converts such a value to NULL."""
+
+    def utf8(data):
+        points = (int.from_bytes(data[at : at + width]) for at in range(0, len(data), width))
+        return "".join(map(chr, points)).encode(errors="replace")
+
+    return utf8
 
 
 def _float_from_bits(digits):
