@@ -33,6 +33,7 @@ STREAMABLE = {
 class Embedded:
     site = Site()
     given = "Python(given)"
+    in_this_run = "0"
 
     def __init__(self, folder: Path) -> None:
         self._path = str(folder.resolve())

@@ -60,6 +60,8 @@ class Engine(Reading, Protocol):
     site: Site
     given: str
     """What a statement calls the Arrow table that is passed with it."""
+    in_this_run: str
+    """A constant that is 0, and fails once a later run has begun. `given` includes it."""
 
     def begin(self) -> None:
         """Be the store's one writer. Nothing that was sent before, by anyone, lands after this."""

@@ -133,13 +133,15 @@ def fold(engine: Engine, stored: str, slots: Collection[int]) -> None:
     engine.write(
         table,
         f"INSERT INTO {table} (* EXCEPT {SLOT}) SELECT * EXCEPT {SLOT}"
-        f" FROM {table} WHERE {SLOT} IN ({', '.join(map(str, slots))})",
+        f" FROM {table} WHERE {SLOT} IN ({', '.join(map(str, slots))})"
+        f" AND {engine.in_this_run} = 0",
     )
 
 
 def drop_slots(engine: Engine, stored: str, slots: Collection[int]) -> None:
+    """The next run gives these numbers to other rows, so neither this nor a fold may land in it."""
     table = engine.site.table(stored)
-    steps = ", ".join(f"DROP PARTITION {slot}" for slot in slots)
+    steps = ", ".join(f"DROP PARTITION tuple({slot} + {engine.in_this_run})" for slot in slots)
     engine.write(table, f"ALTER TABLE {table} {steps}")
 
 

@@ -10,6 +10,7 @@ import pytest
 from binhouse.demo.child import free_port
 from binhouse.targets import open_store
 from changes.errors import Fatal, Unavailable
+from storage import stored_table
 from storage.server import node, survey
 from storage.server.address import parse
 from storage.server.engine import Server
@@ -152,6 +153,33 @@ class TestLateStatements:
         landed_before = notes(engine)
         front.wait_until(front.ended, "the late insert")
         assert notes(engine) == landed_before
+
+    @pytest.mark.parametrize(
+        "late",
+        [
+            lambda engine: stored_table.drop_slots(engine, "t", [1]),
+            lambda engine: stored_table.fold(engine, "t", [1]),
+            lambda engine: engine.write("t", f"TRUNCATE TABLE {engine.site.table('t')}"),
+            lambda engine: engine.run(engine.site.drop_table(engine.site.table("t"))),
+        ],
+        ids=["drop of a slot", "fold", "truncate", "drop of a table"],
+    )
+    def test_a_statement_that_stalls_in_the_server_spares_the_next_runs_rows(
+        self, front, engine, query, late
+    ):
+        site, table = engine.site, engine.site.table("t")
+        layout = "PARTITION BY _slot ORDER BY n"
+        create = site.create_table(table, "n Int64, _slot UInt16", layout, may_exist=True)
+        engine.run(site.create_database(site.data))
+        engine.run(create)
+        front.fault("land_late", "`t`", times=1, seconds=2)
+        with pytest.raises(Unavailable):
+            late(engine)
+        engine.begin()
+        engine.run(create)
+        engine.write(table, f"INSERT INTO {table} VALUES (7, 1)")
+        front.wait_until(front.ended, "the late statement")
+        assert query(f"SELECT toInt32(n), _slot FROM {table}") == [[7, 1]]
 
     def test_a_running_insert_is_ended_first(self, engine, query):
         table = engine.site.book("notes")

@@ -59,7 +59,7 @@ class Server(Reader):
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         self.site = Site(address.name, address.cluster)
-        self.given = ""
+        self.given = self.in_this_run = ""
         self._topology, self._lease = Topology(address), Lease(address.name)
         self._shards: list[Shard] = []
         self._connections = ExitStack()
@@ -79,7 +79,7 @@ class Server(Reader):
         self.site = site = survey.survey(self._nodes, site, names)
         survey.found(self._nodes[0], site, names)
         self._lease.take(self._nodes, site)
-        self.given = self._lease.given
+        self.given, self.in_this_run = self._lease.given, self._lease.in_this_run
         for shard in shards:
             shard.keep_those_that(self._lease.end_earlier_queries)
         if replicated:
@@ -109,7 +109,8 @@ class Server(Reader):
         super().close()
 
     def run(self, sql: str) -> None:
-        self._nodes[0].ask(sql)
+        with self._lease.sending(sql):
+            self._nodes[0].ask(sql)
 
     def write(
         self, table: str, sql: str, given: pa.Table | None = None, key: Sequence[str] = ()
@@ -117,13 +118,14 @@ class Server(Reader):
         count = len(self._shards)
         routed = given is not None and key and count > 1
         pieces = routing.split(given, key, count) if routed else [given] * count
-        self._all(
-            [
-                partial(shard.write, table, sql, piece)
-                for shard, piece in zip(self._shards, pieces, strict=True)
-                if piece is None or len(piece)
-            ]
-        )
+        with self._lease.sending(sql):
+            self._all(
+                [
+                    partial(shard.write, table, sql, piece)
+                    for shard, piece in zip(self._shards, pieces, strict=True)
+                    if piece is None or len(piece)
+                ]
+            )
 
     def select(self, sql: str, given: pa.Table | None = None) -> pa.Table:
         answers = self._all([partial(shard.select, sql, given) for shard in self._shards])

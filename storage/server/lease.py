@@ -2,19 +2,24 @@
 
 Each run makes an empty database, its fence, and sends it as the current database of every request.
 ClickHouse refuses a request whose current database is gone, whatever the statement. So a run
-begins by dropping every other fence and ending the queries that began inside one. After that,
-nothing that an earlier run sent can land: not a frozen writer's, and not this writer's own.
+begins by dropping every other fence and ending the queries that began inside one.
 
-Safety needs no clock. Heartbeats only keep a newcomer from taking over from a writer that lives.
+That leaves a request that was let through and is not yet listed as a query. So the statements of
+commits and folds check the fence again as they run, and their safety needs no clock. Others, such
+as DROP TABLE, have no place for that check. If the answer to one is lost, the next run waits for as
+long as it would for a silent writer, which gives the statement time to be listed.
+
+Heartbeats keep a newcomer from taking over from a writer that lives.
 """
 
+import math
 import re
 import secrets
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from changes.errors import Fatal, InUse, Unavailable
 from storage import sql
@@ -42,19 +47,32 @@ class Lease:
         self._site = Site(store)
         self._closed = threading.Event()
         self._beating = threading.Thread(target=self._keep_beating, name="lease", daemon=True)
+        self._strays_until = -math.inf
         self.in_doubt = False
         """Several heartbeats in a row were refused or lost."""
 
     @property
-    def given(self) -> str:
-        """Rows may arrive long after their request's header, so the fence is checked again."""
+    def in_this_run(self) -> str:
         fence = sql.text(self._fence)
-        standing = f"(SELECT count() FROM system.databases WHERE name = {fence})"
-        return f"(SELECT * FROM {GIVEN} WHERE NOT throwIf({standing} = 0, {fence}))"
+        return f"(SELECT throwIf(count() = 0, {fence}) FROM system.databases WHERE name = {fence})"
+
+    @property
+    def given(self) -> str:
+        return f"(SELECT * FROM {GIVEN} WHERE {self.in_this_run} = 0)"
+
+    @contextmanager
+    def sending(self, statement: str) -> Iterator[None]:
+        try:
+            yield
+        except Unavailable:
+            if self.in_this_run not in statement:
+                self._strays_until = time.monotonic() + _SILENCE_SECONDS
+            raise
 
     def take(self, nodes: Sequence[Node], site: Site) -> None:
         """Raises `InUse` if another writer lives, and `Fatal` if one has replaced this one."""
         self._site = site
+        time.sleep(max(0, self._strays_until - time.monotonic()))
         fences = {node: self._fences(node) for node in nodes}
         for node, names in fences.items():
             node.fence = max((name for name in names if name.startswith(self._writer)), default="")
@@ -98,9 +116,9 @@ class Lease:
         self._nodes, self.in_doubt = nodes, False
 
     def close(self) -> None:
-        """Lets the next writer begin at once."""
+        """Lets the next writer begin at once, unless a statement may still be on its way."""
         self._closed.set()
-        if self._nodes:
+        if self._nodes and time.monotonic() > self._strays_until:
             with suppress(Unavailable, Fatal):
                 self._nodes[0].ask(self._site.drop_database(self._fence))
 

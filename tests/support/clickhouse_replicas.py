@@ -25,7 +25,7 @@ _DISTRIBUTED = re.compile(
     r" '(?P<database>\w+)', '(?P<view>\w+)'\)(?P<comment> COMMENT .*)",
     re.DOTALL,
 )
-_FENCED = re.compile(r"\(SELECT \* FROM given WHERE .*")
+_FENCE_CHECK = re.compile(r"\(SELECT throwIf\(count\(\) = 0, '\w+'\) FROM system.databases [^)]*\)")
 
 
 def quoted(text):
@@ -77,7 +77,7 @@ class Replica:
         self.follow(written[1])
         run(sql, "Null", given)
         peers = [(shard, number) for shard, number in self._all if shard == self._shard]
-        self._announce(peers, written[1], _FENCED.sub("given", sql), given)
+        self._announce(peers, written[1], _FENCE_CHECK.sub("0", sql), given)
         return b""
 
     def follow(self, table=""):
