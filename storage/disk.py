@@ -12,9 +12,10 @@ a file that is cut short. So:
 
 import logging
 import os
+import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -29,6 +30,16 @@ WATCH_SECONDS, WATCH_SECONDS_AT_REST = 0.5, 2
 AT_REST_AFTER_SECONDS = 5
 
 _DEFINITIONS = ("metadata/*.sql", "store/*/*/*.sql", "store/*/*/mutation_*.txt")
+_VIEW = b"ATTACH VIEW "
+_LAST_LINES = {
+    rb"ATTACH (DATABASE|TABLE) ": rb"^(ENGINE = |\) AS )",
+    # The old syntax has its one setting as the engine's last argument.
+    rb"(?s)ATTACH TABLE .*\nENGINE = \w*MergeTree": rb"^(SETTINGS |ENGINE = .*, \d+\)$)",
+    rb"ATTACH (MATERIALIZED )?VIEW ": rb"^AS ",
+    rb"format version: ": rb"^commands: ",
+}
+"""A definition that begins like a key has, when whole, a line that matches the value."""
+_CLOCK_TICK_SECONDS = 0.01
 _KEPT = "binhouse.before-alter."
 
 log = logging.getLogger(__name__)
@@ -41,8 +52,9 @@ def check_room(folder: str) -> None:
         )
 
 
-def stop_after_failed_write(folder: str) -> NoReturn:
+def stop_after_failed_write(folder: str, all_whole_at: float) -> NoReturn:
     try:
+        _empty_views(Path(folder), all_whole_at - _CLOCK_TICK_SECONDS)
         log.error(
             "A write to %s failed. Check the disk for space, quota and errors, and start again:"
             " nothing that was committed is lost.",
@@ -67,9 +79,29 @@ def definition_kept(folder: str, definition: Path) -> Iterator[None]:
 
 def mend_definitions(folder: Path) -> None:
     """One that was new had no commit yet, or is a view. Start-up makes either again."""
-    for file in [file for pattern in _DEFINITIONS for file in folder.glob(pattern)]:
-        if not file.read_bytes().endswith(b"\n"):
+    for file in _definitions(folder):
+        if not _is_whole(file.read_bytes()):
             if (kept := folder / (_KEPT + file.name)).exists():
                 kept.replace(file)
             else:
                 file.unlink()
+
+
+def _definitions(folder: Path) -> list[Path]:
+    return [file for pattern in _DEFINITIONS for file in folder.glob(pattern)]
+
+
+def _is_whole(definition: bytes) -> bool:
+    return definition.endswith(b"\n") and all(
+        re.search(last, definition, re.MULTILINE)
+        for first, last in _LAST_LINES.items()
+        if re.match(first, definition)
+    )
+
+
+def _empty_views(folder: Path, written_since: float) -> None:
+    """A query that is cut at the end of a line may look whole, so the next start could not tell."""
+    for file in _definitions(folder):
+        with suppress(OSError):
+            if file.stat().st_mtime >= written_since and file.read_bytes().startswith(_VIEW):
+                os.truncate(file, 0)

@@ -53,6 +53,7 @@ class Embedded:
                 ) from None
             raise Fatal(f"ClickHouse cannot open the store {folder}: {error}") from None
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._all_whole_at = time.time()
         self._failed_writes = self._count_failed_writes()
         self._written_at = time.monotonic()
         self._others_wrote = threading.Event()
@@ -125,6 +126,7 @@ class Embedded:
             finally:
                 if not reads_only(sql):
                     self._others_wrote.set()
+                    self._check_writes()
             yield answer
 
     def _definition_file(self, table: str) -> Path:
@@ -136,8 +138,10 @@ class Embedded:
         return int(self._query(disk.FAILED_WRITES, "TSV", None))
 
     def _check_writes(self) -> None:
+        now = time.time()
         if self._count_failed_writes() > self._failed_writes:
-            disk.stop_after_failed_write(self._path)
+            disk.stop_after_failed_write(self._path, self._all_whole_at)
+        self._all_whole_at = now
 
     def _watch_merges(self) -> None:
         at_rest = False
