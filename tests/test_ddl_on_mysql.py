@@ -136,6 +136,17 @@ def test_a_partitioned_table_is_defined_but_its_partitions_are_not_followed(witn
     assert not witness.follows("ALTER TABLE t DROP PARTITION p")
 
 
+@pytest.mark.parametrize("connection", ["utf16", "latin1"])
+@pytest.mark.parametrize("default", ["'a' 'b'", "'a' 'é'", "N'a' 'b'"])
+def test_adjacent_strings_in_another_connection_charset_are_not_guessed(
+    witness, connection, default
+):
+    """MySQL converts the second and not the first, so under utf16 'a' 'b' is 'a\\0b'."""
+    create(witness, "CREATE TABLE t (a INT KEY)")
+    witness.logged(f"SET character_set_connection = {connection}")
+    assert not witness.follows(f"ALTER TABLE t ADD v VARBINARY(9) DEFAULT {default}")
+
+
 def test_a_lax_mode_zeroes_impossible_dates_when_rows_are_copied(witness):
     create(witness, "CREATE TABLE t (a INT KEY, d DATE)")
     witness.logged("SET sql_mode = ''")

@@ -109,7 +109,9 @@ def _text(reader: Reader) -> Literal:
     data = first.data
     while reader.peek().lexeme is Lexeme.STRING:
         data += reader.next().data
-        if not data.isascii() and charset != session.client_charset:
+        # MySQL joins the bytes, though it may have converted only some of the strings.
+        converts = session.connection_charset != session.client_charset
+        if converts or (not data.isascii() and charset != session.client_charset):
             return Computed()
     if not data and Mode.EMPTY_STRING_IS_NULL in session.mode:
         raise Unreadable
