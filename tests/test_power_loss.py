@@ -36,6 +36,7 @@ def counted(engine, stored, slots):
         engine.run(f"OPTIMIZE TABLE {engine.site.table(stored)} PARTITION 0 FINAL")
         merged = f"table = '{stored}' AND partition_id = '0' AND _state != 'Active'"
         while rows(engine, f"SELECT 1 FROM system.parts WHERE {merged}"):
+            engine.run(f"SYSTEM START CLEANUP {engine.site.table(stored)}")
             time.sleep(0.5)
         os.kill(os.getpid(), signal.SIGTERM)
 

@@ -14,7 +14,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 BIG = b"""
 CREATE TABLE making.visits (id INT AUTO_INCREMENT PRIMARY KEY, page CHAR(99) DEFAULT 'private');
 INSERT INTO making.visits (id) SELECT NULL FROM shop.orders, shop.products LIMIT 400000;
-ANALYZE TABLE making.visits; RENAME TABLE making.visits TO shop.visits;
+ANALYZE TABLE making.visits;
 """
 POINTS = "document.querySelector('#rate-chart polyline')?.points.length ?? 0"
 
@@ -45,7 +45,11 @@ def test_healthy_copying_failing_and_gone(tmp_path):
             assert "shop.orders" in tab.text("#tables")
 
             mysql.run(b"CREATE DATABASE making;" + BIG)
-            see("Copying", "copying")
+            with mysql.connect() as connection, connection.cursor() as cursor:
+                # Left alone, the copy could end between two of the page's questions.
+                cursor.execute("LOCK TABLES making.visits WRITE")
+                cursor.execute("RENAME TABLE making.visits TO shop.visits")
+                see("Copying", "copying")
             see("Healthy")
             assert "private" not in tab.text("body") + port.get("/status.json")[1]
 
