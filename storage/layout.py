@@ -13,6 +13,7 @@ from storage.holdings import Holdings
 from storage.slots import Slots
 
 _OURS = {ROW, SIGN, VERSION, arrangement.SLOT, arrangement.HASH, *history.OWN_COLUMNS}
+_NUMBER = re.compile(r"_(\d+)(_history|_rollup\d+)?$")
 
 
 def extend(engine: Engine, before: Holdings, after: Holdings, as_of: float) -> dict[str, str]:
@@ -32,7 +33,7 @@ def extend(engine: Engine, before: Holdings, after: Holdings, as_of: float) -> d
         except (Rejected, TableFault) as error:
             rejected[stored] = reason(table, "definition", error)
             for name in family.names(table) if old is None else ():
-                engine.run(engine.site.drop_table(engine.site.table(name)))
+                engine.run(engine.site.drop_table(engine.site.table(name), name_may_recur=True))
     return rejected
 
 
@@ -77,9 +78,12 @@ def remove_strays(engine: Engine, holdings: Holdings) -> None:
             )
         for stored, column in present:
             found[stored].add(column)
+    newest = max((table.number for table in holdings.catalog.tables.values()), default=0)
     for stored, columns in found.items():
         if stored not in owners:
-            engine.run(engine.site.drop_table(engine.site.table(stored)))
+            number = _NUMBER.search(stored)
+            may_recur = number is not None and int(number[1]) > newest
+            engine.run(engine.site.drop_table(engine.site.table(stored), may_recur))
         elif stored in family.with_its_columns(owners[stored]):
             stored_table.drop_columns(engine, stored, columns - _columns(owners[stored]))
 

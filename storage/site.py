@@ -143,9 +143,13 @@ class Site:
             f" ENGINE = {engine} {layout} SETTINGS {sql.assignments(settings)}"
         )
 
-    def drop_table(self, table: str) -> str:
-        """A server frees the space in its own time. Waiting for that could hold up the next run."""
-        return f"DROP TABLE IF EXISTS {table}{self.on_cluster}{' SYNC' * self.embedded}"
+    def drop_table(self, table: str, name_may_recur: bool = False) -> str:
+        """A server frees the space in its own time. Waiting for that could hold up the next run.
+
+        But a purge cannot hurry it along once another table has the name.
+        """
+        at_once = self.embedded or name_may_recur
+        return f"DROP TABLE IF EXISTS {table}{self.on_cluster}{' SYNC' * at_once}"
 
     def create_view(self, view: str, text: str) -> str:
         """It shows the shard that it is read on. `text` is all that follows its name."""

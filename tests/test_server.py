@@ -224,6 +224,17 @@ class TestLateStatements:
             assert notes(successor) == [1]
 
 
+def test_a_table_that_no_commit_had_is_not_kept_beside_its_namesake(mysql, database, front, url):
+    """A purge could not free it while the name is taken, and would wait eight minutes."""
+    mysql.run(b"CREATE TABLE t (id INT KEY)", database)
+    front.fault("drop_answer", "^CREATE TABLE `\\w+_data`", times=1)
+    assert catch_up(mysql.url(database), url) == {}
+    assert front.struck() == 1
+    with querying(url) as query:
+        ours = f"database = '{parse(url).name}_data' AND engine != 'View'"
+        assert query(f"SELECT table FROM system.dropped_tables WHERE {ours}") == []
+
+
 class TestABusyServer:
     @pytest.mark.parametrize("code", [252, 241, 202])
     def test_is_waited_for(self, front, engine, caplog, code):
