@@ -64,7 +64,10 @@ class Engine(Reading, Protocol):
     """A constant that is 0, and fails once a later run has begun. `given` includes it."""
 
     def begin(self) -> None:
-        """Be the store's one writer. Nothing that was sent before, by anyone, lands after this."""
+        """Be the store's one writer. What was sent before, by anyone, does not land after this.
+
+        `storage.server.lease` says where that rests on a wait.
+        """
 
     def check(self) -> None:
         """Raise `Unavailable` if it is time to begin again."""
